@@ -1,0 +1,1 @@
+"""What mmcv needs to run without compiled ops."""
