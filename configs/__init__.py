@@ -1,0 +1,1 @@
+"""The configs. The package ships this folder as `kfsod.configs`."""

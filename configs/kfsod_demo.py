@@ -1,0 +1,63 @@
+# The paper's model on ResNet-18, small enough to train on the bundled photos in minutes.
+_base_ = "_base_/kfsod_r50.py"
+
+benchmark = dict(type="SampleBenchmark", novel=["puffin", "stingray"], shots=10, seed=0)
+test_evaluator = dict(type="FewShotCOCOMetric")
+
+resnet = dict(depth=18, init_cfg=dict(checkpoint="hf://timm/resnet18.tv_in1k"))
+model = dict(
+    autocast=True,
+    backbone=resnet,
+    neck=dict(in_channels=(128, 256)),
+    rpn_head=dict(
+        in_channels=256, feat_channels=128, anchor_generator=dict(scales=[1.5, 3, 6, 12])
+    ),
+    roi_head=dict(
+        bbox_roi_extractor=dict(
+            roi_layer=dict(output_size=7, sampling_ratio=1),
+            out_channels=256,
+            kernel_block=dict(in_channels=256, sketch_ratio=2),
+        ),
+        shared_head=None,
+        bbox_head=dict(in_channels=256, descriptor_channels=256),
+    ),
+    train_cfg=dict(
+        rpn_proposal=dict(nms_pre=300, max_per_img=100), rcnn=dict(sampler=dict(num=32))
+    ),
+    test_cfg=dict(rpn=dict(nms_pre=500, max_per_img=50), rcnn=dict(nms=dict(iou_threshold=0.4))),
+    frozen=["backbone"],
+)
+
+load, resize = dict(type="LoadImage"), dict(type="Resize", scale=(448, 448), keep_ratio=True)
+support_pipeline = [load, dict(type="CropExample", size=96, context=8)]
+train_dataloader = dict(
+    num_workers=0,
+    dataset=dict(
+        shots=3,
+        balance=0.5,
+        min_example_size=16,
+        pipeline=[load, resize, dict(type="RandomFlip", prob=0.5)],
+        support_pipeline=support_pipeline,
+    ),
+)
+test_dataloader = dict(
+    num_workers=0, dataset=dict(pipeline=[load, resize], support_pipeline=support_pipeline)
+)
+
+train_cfg = dict(max_iters=1000)
+optim_wrapper = dict(
+    optimizer=dict(_delete_=True, type="AdamW", lr=1e-3, weight_decay=0.05), paramwise_cfg=None
+)
+param_scheduler = [
+    dict(type="LinearLR", by_epoch=False, start_factor=0.1, end=30),
+    dict(type="CosineAnnealingLR", by_epoch=False),
+]
+custom_hooks = []
+default_hooks = dict(logger=dict(interval=50))
+log_processor = dict(window_size=50)
+
+finetune = dict(
+    train_dataloader=dict(dataset=dict(source="shots", classes="all")),
+    train_cfg=dict(max_iters=200),
+    optim_wrapper=dict(optimizer=dict(lr=3e-4)),
+)

@@ -1,0 +1,3 @@
+_base_ = "_base_/voc_r50.py"
+
+benchmark = dict(split=3)

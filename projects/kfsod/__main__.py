@@ -1,0 +1,5 @@
+"""``python -m kfsod``."""
+
+from kfsod.cli import main
+
+raise SystemExit(main())

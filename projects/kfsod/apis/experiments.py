@@ -1,0 +1,85 @@
+"""Training and testing from a config."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine import Config
+
+import kfsod.configs
+from kfsod.engine import FewShotRunner
+from kfsod.engine.checkpoints import read_checkpoint
+from kfsod.engine.recipe import scale_to_batch, switch_to_finetuning
+from kfsod.engine.runner import start_processes
+from kfsod.errors import InputError
+
+CONFIGS = Path(kfsod.configs.__file__).parent
+
+Options = Mapping[str, Any]
+
+
+def load_config(config: str | Path, options: Options | None = None) -> Config:
+    """Read a config file, or the packaged config with that stem, and apply dotted `options`."""
+    packaged = {file.stem: file for file in CONFIGS.glob("kfsod_*.py")}
+    file = Path(config) if Path(config).is_file() else packaged.get(str(config))
+    if file is None:
+        names = ", ".join(sorted(packaged))
+        raise InputError(f"{config}: neither a config file nor one of {names}")
+    cfg = Config.fromfile(file)
+    _override(cfg, options or {})
+    return cfg
+
+
+def train(
+    config: str | Path,
+    options: Options | None = None,
+    finetune: str | None = None,
+    amp: bool = False,
+) -> FewShotRunner:
+    """Train on the base classes or, given a checkpoint to `finetune`, on the K shots.
+
+    Args:
+        config: A file, or a packaged config's name.
+        options: Dotted overrides. They hold as given, after fine-tuning's overrides and the
+            scaling of the schedule to the batch size.
+        finetune: The checkpoint of base training.
+        amp: Use mixed precision.
+    """
+    cfg, options = load_config(config, options), dict(options or {})
+    name = Path(cfg.filename).stem
+    if finetune:
+        switch_to_finetuning(cfg)
+        _override(cfg, dict(options, load_from=finetune))
+        name += f"_{cfg.benchmark.shots}shot_seed{cfg.benchmark.seed}"
+    start_processes(cfg)
+    scale_to_batch(cfg)
+    _override(cfg, options)
+    if amp and torch.cuda.is_available():
+        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
+    elif amp:
+        cfg.model.autocast = True
+    runner = _runner(cfg, name)
+    runner.train()
+    return runner
+
+
+def test(config: str | Path, checkpoint: str, options: Options | None = None) -> dict[str, float]:
+    """Score a checkpoint. A fine-tuned one defaults to the shots that it was tuned on."""
+    tuned_on = read_checkpoint(checkpoint).get("meta", {}).get("tuned_on", {})
+    defaults = {f"benchmark.{key}": value for key, value in tuned_on.items()}
+    if {"benchmark.shots", "benchmark.seed"} & set(options or {}):
+        defaults.pop("benchmark.shot_file", None)
+    cfg = load_config(config, {**defaults, **(options or {})})
+    cfg.update(load_from=checkpoint, resume=False)
+    return _runner(cfg, Path(cfg.filename).stem).test()
+
+
+def _override(cfg: Config, options: Options) -> None:
+    cfg.merge_from_dict(deepcopy(dict(options)))  # Merging consumes their `_delete_` keys.
+
+
+def _runner(cfg: Config, name: str) -> FewShotRunner:
+    cfg.setdefault("work_dir", str(Path("work_dirs", name)))
+    return FewShotRunner.from_cfg(cfg)

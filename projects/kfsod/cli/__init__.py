@@ -1,0 +1,33 @@
+"""The `kfsod` command: argument parsing and printing only.
+
+Commands import torch when they run, so that `--help` is instant.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from kfsod import __version__
+from kfsod.errors import InputError
+
+from . import experiments
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("kfsod", description="Few-shot object detection.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    experiments.add_commands(commands)
+    args = parser.parse_args(argv)
+    try:
+        return args.run(args) or 0
+    except (InputError, OSError) as error:
+        print(f"kfsod: {_own_message(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _own_message(error: Exception) -> str:
+    """A data loader's worker wraps its error in a traceback, whose last part is the message."""
+    return str(error).rpartition("InputError: ")[2].strip()

@@ -1,0 +1,90 @@
+"""The researchers' commands, with MMDetection's usual flags."""
+
+import os
+from argparse import ArgumentParser, Namespace, _SubParsersAction
+from typing import Any
+
+from kfsod.errors import InputError
+
+
+def add_commands(commands: _SubParsersAction) -> None:
+    train = _command(commands, "train", "Train on base classes, or fine-tune on K shots.")
+    train.add_argument("--finetune", metavar="CHECKPOINT", help="fine-tune these base weights")
+    train.add_argument(
+        "--resume",
+        nargs="?",
+        const=True,
+        metavar="CHECKPOINT",
+        help="go on from a checkpoint (default: the work directory's latest)",
+    )
+    train.set_defaults(run=_train)
+
+    test = _command(commands, "test", "Score a checkpoint on its benchmark.")
+    test.add_argument("checkpoint")
+    test.set_defaults(run=_test)
+
+    for parser in (train, test):
+        parser.add_argument("--shots", type=int, metavar="K", help="boxes per class")
+        parser.add_argument("--seed", type=int, help="which draw of shots")
+        parser.add_argument("--work-dir", help="for logs and checkpoints")
+        parser.add_argument("--amp", action="store_true", help="use mixed precision")
+        parser.add_argument("--show-dir", help="save the test images here, with boxes drawn")
+        parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"])
+        parser.add_argument("--local-rank", "--local_rank", default="0", help="set by launchers")
+
+
+def _command(commands: _SubParsersAction, name: str, summary: str) -> ArgumentParser:
+    parser = commands.add_parser(name, help=summary, description=summary)
+    parser.add_argument("config", help="a config file, or a packaged config's name")
+    parser.add_argument("--data-root", help="the data set's folder")
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override config settings, as in train_cfg.max_iters=100",
+    )
+    return parser
+
+
+def _options(args: Namespace, flags: dict[str, Any]) -> dict[str, Any]:
+    """The config overrides: `flags` that were given, --data-root and --cfg-options."""
+    from mmengine import DictAction
+
+    if bad := [pair for pair in args.cfg_options if "=" not in pair]:
+        raise InputError(f"--cfg-options takes KEY=VALUE, got '{bad[0]}'")
+    parsed = Namespace()
+    DictAction([], "options")(None, parsed, args.cfg_options)
+    flags = {"benchmark.data_root": args.data_root, **flags}
+    return {key: value for key, value in flags.items() if value is not None} | parsed.options
+
+
+def _run_options(args: Namespace) -> dict[str, Any]:
+    os.environ.setdefault("LOCAL_RANK", args.local_rank)
+    flags = {
+        "benchmark.shots": args.shots,
+        "benchmark.seed": args.seed,
+        "work_dir": args.work_dir,
+        "launcher": args.launcher,
+    }
+    if args.show_dir:
+        flags["default_hooks.visualization.draw"] = True
+        flags["default_hooks.visualization.test_out_dir"] = os.path.abspath(args.show_dir)
+    return _options(args, flags)
+
+
+def _train(args: Namespace) -> None:
+    from kfsod import apis
+
+    options = _run_options(args) | ({"resume": args.resume} if args.resume else {})
+    runner = apis.train(args.config, options, args.finetune, args.amp)
+    if args.show_dir:
+        runner.test()
+
+
+def _test(args: Namespace) -> None:
+    from kfsod import apis
+
+    options = _run_options(args) | ({"model.autocast": True} if args.amp else {})
+    apis.test(args.config, args.checkpoint, options)

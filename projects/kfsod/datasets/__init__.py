@@ -1,0 +1,23 @@
+"""Label readers, benchmarks, shots, episodes and transforms."""
+
+from .benchmarks import Benchmark, COCOBenchmark, CustomBenchmark, FSODBenchmark, VOCBenchmark
+from .episode_dataset import EpisodeDataset, EpisodeSampler
+from .labels import read_labels
+from .query_dataset import QueryDataset
+from .record import LabelledImage
+from .transforms import CropExample, LoadImage
+
+__all__ = [
+    "Benchmark",
+    "COCOBenchmark",
+    "CropExample",
+    "CustomBenchmark",
+    "EpisodeDataset",
+    "EpisodeSampler",
+    "FSODBenchmark",
+    "LabelledImage",
+    "LoadImage",
+    "QueryDataset",
+    "VOCBenchmark",
+    "read_labels",
+]

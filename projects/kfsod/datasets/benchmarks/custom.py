@@ -1,0 +1,61 @@
+"""Any labelled images, with a list of base and novel class names."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from mmdet.registry import TASK_UTILS
+
+from kfsod.datasets.labels import TEST_PARTS, read_labels
+from kfsod.datasets.record import LabelledImage, class_names, count_boxes
+from kfsod.errors import InputError
+
+from .base import Benchmark
+
+
+@TASK_UTILS.register_module()
+class CustomBenchmark(Benchmark):
+    """Labels in any format that `read_labels` knows.
+
+    Args:
+        train: A label file or exported folder below `data_root`, or several. An episode
+            never mixes two of them, since they may be labelled for different classes.
+        test: One more, to test on.
+        novel: The classes that base training never sees.
+        base: Default: all other classes of `train`.
+        **kwargs: As for `Benchmark`.
+    """
+
+    protocol = "custom"
+
+    def __init__(
+        self,
+        train: str | Sequence[str],
+        test: str,
+        novel: str | Sequence[str] = (),
+        base: str | Sequence[str] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        sources = [train] if isinstance(train, str) else list(train)
+        self.layout = "\n".join([*sources, test, "and the images that they name"])
+        self._sets = [read_labels(self.require(source)) for source in sources]
+        self._test = test
+        self.novel = class_names(novel)
+        if base is None:
+            base = sorted(count_boxes(self.train_images).keys() - set(self.novel))
+        self.base = class_names(base)
+        if both := set(self.base) & set(self.novel):
+            raise InputError(f"listed as both base and novel: {', '.join(sorted(both))}")
+
+    @property
+    def train_sets(self) -> list[list[LabelledImage]]:
+        return self._sets
+
+    @cached_property
+    def train_images(self) -> list[LabelledImage]:
+        return [image for images in self._sets for image in images]
+
+    @cached_property
+    def test_images(self) -> list[LabelledImage]:
+        return read_labels(self.require(self._test), TEST_PARTS)

@@ -1,0 +1,68 @@
+"""Pipeline steps for pixels. MMDetection's own transforms fit between them."""
+
+import cv2
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmdet.registry import TRANSFORMS
+from mmdet.structures.bbox import HorizontalBoxes
+
+from kfsod.errors import InputError
+
+from .images import read_image
+from .record import LabelledImage
+
+
+@TRANSFORMS.register_module()
+class LoadImage(BaseTransform):
+    """Reads the pixels of ``record`` into ``img``."""
+
+    def transform(self, results: dict) -> dict:
+        image = read_pixels(results["record"])
+        return dict(results, img=image, img_shape=image.shape[:2])
+
+
+def read_pixels(record: LabelledImage) -> np.ndarray:
+    """A record's image, checked against the size that its labels assume."""
+    image = read_image(record.path)
+    size = image.shape[1::-1]
+    if size != record.size:
+        cause = "it was resized after labelling"
+        if size[::-1] == record.size:
+            cause = "the labels ignore its EXIF rotation, or it was turned after labelling"
+        raise InputError(
+            f"{record.path} is {size[0]} x {size[1]} but its labels say "
+            f"{record.size[0]} x {record.size[1]}: {cause}"
+        )
+    return image
+
+
+@TRANSFORMS.register_module()
+class CropExample(BaseTransform):
+    """Cuts a square around the single box, and resizes it.
+
+    Args:
+        size: The side of the result.
+        context: Source pixels added at each end of the box's longer side.
+        fill: The BGR colour beyond the image's edge.
+    """
+
+    def __init__(
+        self, size: int = 320, context: int = 16, fill: tuple[int, int, int] = (104, 116, 124)
+    ) -> None:
+        self.size, self.context, self.fill = size, context, fill
+
+    def transform(self, results: dict) -> dict:
+        corners = results["gt_bboxes"].numpy().reshape(2, 2)
+        side = int(np.ceil((corners[1] - corners[0]).max())) + 2 * self.context
+        left, top = origin = np.round(corners.mean(axis=0) - side / 2).astype(int)
+        inside = results["img"][max(top, 0) : top + side, max(left, 0) : left + side]
+        square = np.full((side, side, 3), self.fill, np.uint8)
+        square[max(-top, 0) :, max(-left, 0) :][: len(inside), : inside.shape[1]] = inside
+        mode = cv2.INTER_AREA if side > self.size else cv2.INTER_LINEAR
+        box = (corners - origin).reshape(1, 4) * self.size / side
+        return dict(
+            results,
+            img=cv2.resize(square, (self.size, self.size), interpolation=mode),
+            img_shape=(self.size, self.size),
+            gt_bboxes=HorizontalBoxes(box.astype(np.float32)),
+        )

@@ -1,0 +1,16 @@
+"""The runner, loops and hooks that put episodes on MMEngine."""
+
+from . import checkpoints
+from .hooks import FiniteLossHook, SketchRedrawHook
+from .loops import EpisodeTrainLoop, FewShotTestLoop, FewShotValLoop
+from .runner import FewShotRunner
+
+__all__ = [
+    "EpisodeTrainLoop",
+    "FewShotRunner",
+    "FewShotTestLoop",
+    "FewShotValLoop",
+    "FiniteLossHook",
+    "SketchRedrawHook",
+    "checkpoints",
+]

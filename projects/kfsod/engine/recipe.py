@@ -1,0 +1,42 @@
+"""Fitting a config's recipe to the stage of training and to the hardware."""
+
+from mmengine import Config
+from mmengine.dist import get_world_size
+
+from kfsod.errors import InputError
+
+
+def switch_to_finetuning(cfg: Config) -> None:
+    """Apply the config's ``finetune`` overrides, and those of its nearest ``by_shots`` entry."""
+    if "finetune" not in cfg:
+        raise InputError(f"{cfg.filename} has no fine-tuning recipe")
+    overrides = cfg.pop("finetune")
+    by_shots = overrides.pop("by_shots", [])
+    cfg.merge_from_dict(overrides)
+    if by_shots:
+        nearest = min(by_shots, key=lambda entry: abs(entry["shots"] - cfg.benchmark.shots))
+        cfg.merge_from_dict({key: value for key, value in nearest.items() if key != "shots"})
+
+
+def scale_to_batch(cfg: Config) -> None:
+    """Keep a recipe's episode count and its learning rate per episode at the actual batch.
+
+    The config's schedule holds for ``recipe_batch_size`` episodes a step, over all ranks.
+    That key is consumed, so a second call changes nothing.
+    """
+    recipe = cfg.pop("recipe_batch_size", None)
+    if recipe is None:
+        return
+    batch = cfg.train_dataloader.batch_size * get_world_size()
+    cfg.optim_wrapper.optimizer.lr *= (
+        batch * cfg.optim_wrapper.get("accumulative_counts", 1) / recipe
+    )
+
+    def stretch(iterations: int) -> int:
+        return -(-iterations * recipe // batch)
+
+    for holder in (cfg.train_cfg, *cfg.param_scheduler):
+        for key in {"max_iters", "val_interval", "begin", "end", "T_max"}.intersection(holder):
+            holder[key] = stretch(holder[key])
+        if "milestones" in holder:
+            holder["milestones"] = [stretch(milestone) for milestone in holder["milestones"]]

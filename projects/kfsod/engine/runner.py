@@ -1,0 +1,112 @@
+"""MMEngine's runner, with one benchmark behind all of its data loaders."""
+
+import logging
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmdet.registry import DATASETS, RUNNERS, TASK_UTILS
+from mmengine import Config
+from mmengine.dist import init_dist, is_distributed, is_main_process, master_only
+from mmengine.model import MMDistributedDataParallel, is_model_wrapper
+from mmengine.runner import Runner
+from torch.utils.data import DataLoader
+
+from kfsod.datasets import Benchmark
+from kfsod.datasets.shots import save_shots
+from kfsod.errors import InputError
+from kfsod.files import atomic
+
+from .checkpoints import latest_checkpoint, load_weights, make_plain, read_checkpoint
+from .recipe import scale_to_batch
+
+
+def start_processes(cfg: Config) -> None:
+    """Join the launcher's process group, so that the world size is known."""
+    launcher = cfg.get("launcher", "none")
+    if launcher == "none" or is_distributed():
+        return
+    if launcher == "pytorch" and not torch.cuda.is_available():
+        torch.distributed.init_process_group("gloo")  # MMEngine's own start needs a GPU.
+    else:
+        init_dist(launcher, **cfg.env_cfg.dist_cfg)
+
+
+@RUNNERS.register_module()
+class FewShotRunner(Runner):
+    """Runs a config that has a ``benchmark``.
+
+    Its checkpoints are written atomically, and hold only tensors and plain data.
+    """
+
+    _resume: bool | str
+    _load_from: str | None
+
+    @classmethod
+    def from_cfg(cls, cfg: Config) -> "FewShotRunner":
+        cfg = cfg.copy()
+        start_processes(cfg)
+        scale_to_batch(cfg)
+        runner = super().from_cfg(cfg)
+        logging.getLogger("kfsod").handlers = list(runner.logger.handlers)
+        return runner
+
+    @cached_property
+    def benchmark(self) -> Benchmark:
+        return TASK_UTILS.build(self.cfg.benchmark)
+
+    @property
+    def detector(self) -> torch.nn.Module:
+        return self.model.module if is_model_wrapper(self.model) else self.model
+
+    def build_dataloader(self, dataloader: dict, **kwargs: Any) -> DataLoader:
+        dataset = dict(dataloader["dataset"], benchmark=self.benchmark)
+        loader = super().build_dataloader(
+            dict(dataloader, dataset=DATASETS.build(dataset)), **kwargs
+        )
+        if "shot_images" in vars(self.benchmark) and is_main_process():
+            shots = self.benchmark.shot_images
+            save_shots(shots, Path(self.log_dir, "shots.json"), self.benchmark.root)
+        return loader
+
+    def wrap_model(self, model_wrapper_cfg: dict | None, model: torch.nn.Module) -> torch.nn.Module:
+        if self.distributed and not torch.cuda.is_available():
+            return MMDistributedDataParallel(module=model, broadcast_buffers=False)
+        return super().wrap_model(model_wrapper_cfg, model)
+
+    def load_or_resume(self) -> None:
+        # A run that was killed before its first checkpoint starts again from `load_from`.
+        if self._resume is True and not self._has_loaded:
+            latest = latest_checkpoint(Path(self.work_dir))
+            self._resume = latest is not None
+            self._load_from = str(latest) if latest else self._load_from
+        elif isinstance(self._resume, str):
+            self._load_from = self._resume
+        super().load_or_resume()
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict:
+        checkpoint = read_checkpoint(filename)
+        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        load_weights(self.detector, checkpoint["state_dict"], filename)
+        self._has_loaded = True
+        self.logger.info(f"Loaded {filename}")
+        return checkpoint
+
+    @master_only
+    def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
+        if not all(weights.isfinite().all() for weights in self.detector.parameters()):
+            raise InputError(f"weights are not finite, so {filename} was not written")
+        if self.train_dataloader.dataset.source == "shots":
+            benchmark = self.benchmark
+            file = benchmark.shot_file and os.path.abspath(benchmark.shot_file)
+            tuned_on = dict(shots=benchmark.shots, seed=benchmark.seed, shot_file=file)
+            kwargs["meta"] = dict(kwargs.get("meta") or {}, tuned_on=tuned_on)
+        with atomic(Path(out_dir, filename)) as partial:
+            super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
+
+    def call_hook(self, fn_name: str, **kwargs: Any) -> None:
+        super().call_hook(fn_name, **kwargs)
+        if fn_name == "before_save_checkpoint":
+            make_plain(kwargs["checkpoint"])

@@ -1,0 +1,1 @@
+"""Detectors: they join the parts and carry the class bank between them."""

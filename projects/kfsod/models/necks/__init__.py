@@ -1,0 +1,1 @@
+"""Necks: from backbone stages to the maps that the heads read."""

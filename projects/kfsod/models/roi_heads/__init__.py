@@ -1,0 +1,1 @@
+"""Second stages: they relate each proposal to a class."""

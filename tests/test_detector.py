@@ -1,0 +1,95 @@
+import pytest
+import torch
+from mmdet.registry import MODELS
+from mmengine.dataset import Compose
+
+import toy
+from kfsod.apis import load_config
+from kfsod.datasets.loading import load_examples, load_query
+from kfsod.models.roi_heads.relation_roi_head import hardest_examples
+from kfsod.structures import Episode
+
+EXTRACTOR = "model.roi_head.bbox_roi_extractor"
+BLOCK = f"{EXTRACTOR}.kernel_block"
+
+
+def build(options):
+    return MODELS.build(load_config("kfsod_voc_split1", options).model)
+
+
+def episode(folder, names=("a",), classes=("a", "b"), size=(96, 64), resize=None):
+    path = toy.picture(folder / f"{size}.png", size)
+    support = toy.record(path, classes, toy.BOXES[: len(classes)], size=size)
+    crop = Compose([dict(type="LoadImage"), dict(type="CropExample", size=48)])
+    examples = load_examples([(support, row) for row in range(len(classes))], classes, crop)
+    pipeline = Compose([dict(type="LoadImage"), *([resize] if resize else [])])
+    image, sample = load_query(toy.record(path, names, size=size), classes, pipeline, True)
+    return Episode(examples, [image], [sample])
+
+
+def check_training_step(model, episodes):
+    losses = model.loss(episodes)
+    assert set(losses) == {"loss_rpn_cls", "loss_rpn_bbox", "loss_cls", "loss_bbox"}
+    sum(losses.values()).backward()
+    for name, parameter in model.named_parameters():
+        assert not parameter.requires_grad or parameter.grad.isfinite().all(), name
+    return losses
+
+
+def test_the_full_size_model_trains(tmp_path):
+    check_training_step(build({"model.train_cfg.rcnn.sampler.num": 4}), [episode(tmp_path)])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {f"{BLOCK}.mode": "literal"},
+        {f"{BLOCK}.pooling": "sosc"},
+        {f"{BLOCK}.pooling": "first_order"},
+        {f"{BLOCK}.learned": False},
+        {f"{BLOCK}.sketch_ratio": 1, f"{BLOCK}.noise_std": 0.01},
+        {f"{BLOCK}.kernels": [dict(type="LinearKernel")]},
+        {"model.rpn_head.attention": "mean"},
+        {"model.roi_head.bbox_head.descriptor_channels": None},
+        {"model.roi_head.bbox_head.first_order": False},
+        {"model.autocast": True},
+    ],
+    ids=str,
+)
+def test_each_of_the_papers_switches_trains(tmp_path, options):
+    check_training_step(build(toy.tiny_options() | options), [episode(tmp_path)])
+
+
+def test_an_empty_image_gives_the_same_losses_and_every_gradient(tmp_path):
+    losses = check_training_step(build(toy.tiny_options()), [episode(tmp_path, names=())])
+    assert losses["loss_bbox"] == losses["loss_rpn_bbox"] == 0 < losses["loss_cls"]
+
+
+def test_an_absent_class_turns_other_objects_into_negatives(tmp_path):
+    model, one = build(toy.tiny_options()), episode(tmp_path, classes=("a",))
+    one.data_samples[0].gt_instances.labels += 1
+    losses = model.loss([one])
+    assert losses["loss_bbox"] == losses["loss_rpn_bbox"] == 0
+    sum(losses.values()).backward()
+    assert (model.rpn_head.rpn_cls.bias.grad >= 0).all(), "no anchor is pulled towards a match"
+
+
+def test_hard_negatives_come_one_to_two_to_one():
+    scores = torch.arange(32.0)
+    match, decoy = scores < 2, scores >= 16
+    assert hardest_examples(scores, match, decoy).tolist() == [1, 0, 15, 14, 13, 12, 31, 30]
+
+
+@torch.no_grad()
+def test_a_batch_equals_one_by_one_and_boxes_are_in_original_pixels(tmp_path):
+    model = build(toy.tiny_options()).eval()
+    resize = dict(type="Resize", scale=(128, 128), keep_ratio=True)
+    sizes = [(900, 64), (96, 700), (900, 64)]
+    episodes = [episode(tmp_path, size=size, resize=resize) for size in sizes]
+    bank = model.encode_support(episodes[0].examples)
+    inputs, samples = [e.inputs[0] for e in episodes], [e.data_samples[0] for e in episodes]
+    together = [one.pred_instances for one in model.predict(inputs, samples, bank)]
+    for found, image, sample, size in zip(together, inputs, samples, sizes, strict=True):
+        alone = model.predict([image], [sample], bank)[0].pred_instances
+        torch.testing.assert_close(found.bboxes, alone.bboxes)
+        assert (found.bboxes <= torch.tensor(size * 2)).all() and found.bboxes.max() > 128
