@@ -2,6 +2,9 @@
 
 import kfsod.register  # noqa: F401
 
-from .experiments import load_config, test, train
+from .configs import load_config
+from .experiments import test, train
+from .sweep import sweep
+from .zoo import load_model, publish
 
-__all__ = ["load_config", "test", "train"]
+__all__ = ["load_config", "load_model", "publish", "sweep", "test", "train"]

@@ -1,35 +1,17 @@
 """Training and testing from a config."""
 
-from collections.abc import Mapping
-from copy import deepcopy
 from pathlib import Path
-from typing import Any
 
 import torch
 from mmengine import Config
 
-import kfsod.configs
 from kfsod.engine import FewShotRunner
 from kfsod.engine.checkpoints import read_checkpoint
 from kfsod.engine.recipe import scale_to_batch, switch_to_finetuning
 from kfsod.engine.runner import start_processes
-from kfsod.errors import InputError
 
-CONFIGS = Path(kfsod.configs.__file__).parent
-
-Options = Mapping[str, Any]
-
-
-def load_config(config: str | Path, options: Options | None = None) -> Config:
-    """Read a config file, or the packaged config with that stem, and apply dotted `options`."""
-    packaged = {file.stem: file for file in CONFIGS.glob("kfsod_*.py")}
-    file = Path(config) if Path(config).is_file() else packaged.get(str(config))
-    if file is None:
-        names = ", ".join(sorted(packaged))
-        raise InputError(f"{config}: neither a config file nor one of {names}")
-    cfg = Config.fromfile(file)
-    _override(cfg, options or {})
-    return cfg
+from .configs import Options, load_config, override
+from .zoo import zoo_weights
 
 
 def train(
@@ -51,11 +33,11 @@ def train(
     name = Path(cfg.filename).stem
     if finetune:
         switch_to_finetuning(cfg)
-        _override(cfg, dict(options, load_from=finetune))
+        override(cfg, dict(options, load_from=finetune))
         name += f"_{cfg.benchmark.shots}shot_seed{cfg.benchmark.seed}"
     start_processes(cfg)
     scale_to_batch(cfg)
-    _override(cfg, options)
+    override(cfg, options)
     if amp and torch.cuda.is_available():
         cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
     elif amp:
@@ -65,8 +47,14 @@ def train(
     return runner
 
 
-def test(config: str | Path, checkpoint: str, options: Options | None = None) -> dict[str, float]:
-    """Score a checkpoint. A fine-tuned one defaults to the shots that it was tuned on."""
+def test(
+    config: str | Path, checkpoint: str | None = None, options: Options | None = None
+) -> dict[str, float]:
+    """Score a checkpoint, or the zoo's weights.
+
+    A fine-tuned checkpoint defaults to the shots that it was tuned on.
+    """
+    checkpoint = checkpoint or str(zoo_weights(config))
     tuned_on = read_checkpoint(checkpoint).get("meta", {}).get("tuned_on", {})
     defaults = {f"benchmark.{key}": value for key, value in tuned_on.items()}
     if {"benchmark.shots", "benchmark.seed"} & set(options or {}):
@@ -74,10 +62,6 @@ def test(config: str | Path, checkpoint: str, options: Options | None = None) ->
     cfg = load_config(config, {**defaults, **(options or {})})
     cfg.update(load_from=checkpoint, resume=False)
     return _runner(cfg, Path(cfg.filename).stem).test()
-
-
-def _override(cfg: Config, options: Options) -> None:
-    cfg.merge_from_dict(deepcopy(dict(options)))  # Merging consumes their `_delete_` keys.
 
 
 def _runner(cfg: Config, name: str) -> FewShotRunner:

@@ -2,9 +2,12 @@
 
 import os
 from argparse import ArgumentParser, Namespace, _SubParsersAction
+from pathlib import Path
 from typing import Any
 
 from kfsod.errors import InputError
+
+from .tables import sweep_table
 
 
 def add_commands(commands: _SubParsersAction) -> None:
@@ -20,9 +23,21 @@ def add_commands(commands: _SubParsersAction) -> None:
     train.set_defaults(run=_train)
 
     test = _command(commands, "test", "Score a checkpoint on its benchmark.")
-    test.add_argument("checkpoint")
     test.set_defaults(run=_test)
 
+    sweep = _command(commands, "sweep", "Score a checkpoint over shot counts and draws.")
+    sweep.add_argument("--shots", type=int, nargs="+", default=[1, 3, 5, 10], metavar="K")
+    sweep.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], metavar="SEED")
+    sweep.set_defaults(run=_sweep)
+
+    publish = commands.add_parser("publish", help="Strip a checkpoint to its weights.")
+    publish.add_argument("config")
+    publish.add_argument("checkpoint")
+    publish.add_argument("--out", type=Path, default=Path(), metavar="DIR")
+    publish.set_defaults(run=_publish)
+
+    for parser in (test, sweep):
+        parser.add_argument("checkpoint", nargs="?", help="default: the zoo's weights")
     for parser in (train, test):
         parser.add_argument("--shots", type=int, metavar="K", help="boxes per class")
         parser.add_argument("--seed", type=int, help="which draw of shots")
@@ -88,3 +103,16 @@ def _test(args: Namespace) -> None:
 
     options = _run_options(args) | ({"model.autocast": True} if args.amp else {})
     apis.test(args.config, args.checkpoint, options)
+
+
+def _sweep(args: Namespace) -> None:
+    from kfsod import apis
+
+    scores = apis.sweep(args.config, args.checkpoint, args.shots, args.seeds, _options(args, {}))
+    print(sweep_table(*scores))
+
+
+def _publish(args: Namespace) -> None:
+    from kfsod import apis
+
+    print(apis.publish(args.config, args.checkpoint, args.out))

@@ -1,6 +1,8 @@
 """Importing MMDetection without its remarks on optional packages."""
 
+import contextlib
 import importlib
+import io
 import logging
 import warnings
 
@@ -8,7 +10,7 @@ import warnings
 def import_mmdet() -> None:
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
             warnings.simplefilter("ignore")
             for part in ("datasets", "evaluation", "models"):
                 importlib.import_module(f"mmdet.{part}")

@@ -5,18 +5,21 @@ from .episode_dataset import EpisodeDataset, EpisodeSampler
 from .labels import read_labels
 from .query_dataset import QueryDataset
 from .record import LabelledImage
+from .token_transforms import CropTokens, LoadTokens
 from .transforms import CropExample, LoadImage
 
 __all__ = [
     "Benchmark",
     "COCOBenchmark",
     "CropExample",
+    "CropTokens",
     "CustomBenchmark",
     "EpisodeDataset",
     "EpisodeSampler",
     "FSODBenchmark",
     "LabelledImage",
     "LoadImage",
+    "LoadTokens",
     "QueryDataset",
     "VOCBenchmark",
     "read_labels",

@@ -1,7 +1,7 @@
 """The runner, loops and hooks that put episodes on MMEngine."""
 
 from . import checkpoints
-from .hooks import FiniteLossHook, SketchRedrawHook
+from .hooks import FiniteLossHook, SketchRedrawHook, WhiteningHook
 from .loops import EpisodeTrainLoop, FewShotTestLoop, FewShotValLoop
 from .runner import FewShotRunner
 
@@ -12,5 +12,6 @@ __all__ = [
     "FewShotValLoop",
     "FiniteLossHook",
     "SketchRedrawHook",
+    "WhiteningHook",
     "checkpoints",
 ]

@@ -1,5 +1,7 @@
 """Fitting a config's recipe to the stage of training and to the hardware."""
 
+from typing import Any
+
 from mmengine import Config
 from mmengine.dist import get_world_size
 
@@ -16,6 +18,17 @@ def switch_to_finetuning(cfg: Config) -> None:
     if by_shots:
         nearest = min(by_shots, key=lambda entry: abs(entry["shots"] - cfg.benchmark.shots))
         cfg.merge_from_dict({key: value for key, value in nearest.items() if key != "shots"})
+
+
+def share_backbone(setting: Any, backbone: dict) -> None:
+    """Give every `LoadTokens` step within `setting` the model's backbone, so they cannot differ."""
+    if isinstance(setting, dict):
+        if setting.get("type") == "LoadTokens":
+            setting["backbone"] = backbone
+        setting = list(setting.values())
+    if isinstance(setting, list):
+        for item in setting:
+            share_backbone(item, backbone)
 
 
 def scale_to_batch(cfg: Config) -> None:

@@ -20,7 +20,7 @@ from kfsod.errors import InputError
 from kfsod.files import atomic
 
 from .checkpoints import latest_checkpoint, load_weights, make_plain, read_checkpoint
-from .recipe import scale_to_batch
+from .recipe import scale_to_batch, share_backbone
 
 
 def start_processes(cfg: Config) -> None:
@@ -62,6 +62,7 @@ class FewShotRunner(Runner):
         return self.model.module if is_model_wrapper(self.model) else self.model
 
     def build_dataloader(self, dataloader: dict, **kwargs: Any) -> DataLoader:
+        share_backbone(dataloader["dataset"], self.cfg.model.backbone)
         dataset = dict(dataloader["dataset"], benchmark=self.benchmark)
         loader = super().build_dataloader(
             dict(dataloader, dataset=DATASETS.build(dataset)), **kwargs

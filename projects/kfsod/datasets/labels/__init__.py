@@ -11,7 +11,7 @@ from kfsod.errors import InputError
 from . import coco, labelme, voc, yolo
 from .entry import Box, Entry, first_few, load_json, reading, to_records
 
-TRAIN_PARTS = ("train", "trainval", "training")
+TRAIN_PARTS = ("trainval", "train", "training")
 TEST_PARTS = ("test", "valid", "val", "validation")
 
 _LABEL_FOLDERS = ("annotations", "labels")

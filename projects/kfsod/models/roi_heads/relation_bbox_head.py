@@ -73,9 +73,11 @@ class RelationBBoxHead(nn.Module):
         self.patch_fc = nn.Linear(wide, 2)
         self.box_fc = nn.Linear(wide, 4)
 
+        # The published 0.01 is for 2048 channels. Narrower heads get the same output scale.
+        std = 0.01 * (2048 / wide) ** 0.5
         for layer in self.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
-                nn.init.normal_(layer.weight, std=0.001 if layer is self.box_fc else 0.01)
+                nn.init.normal_(layer.weight, std=0.001 if layer is self.box_fc else std)
                 if layer.bias is not None:
                     nn.init.zeros_(layer.bias)
 

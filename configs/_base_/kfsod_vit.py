@@ -1,0 +1,62 @@
+# KFSOD's slots filled for a frozen DINOv2. Only the two heads are trained.
+_base_ = "runtime.py"
+
+stride, channels = 14, 384
+backbone = dict(type="FrozenViT", name="vit_small_patch14_dinov2.lvd142m", blocks=(2, 7, 11))
+
+model = dict(
+    type="KFSOD",
+    autocast=True,
+    backbone=backbone,
+    neck=dict(type="WhiteningNeck", channels=channels, principal_channels=48),
+    rpn_head=dict(
+        type="DenseAttentionRPNHead", in_channels=channels, stride=stride, out_channels=25
+    ),
+    roi_head=dict(
+        type="TokenRelationHead",
+        roi_extractor=dict(type="TokenRoIExtractor", second_order=True),
+        in_channels=25,
+        stride=stride,
+    ),
+    train_cfg=dict(
+        rpn=dict(classes=2),
+        rpn_proposal=dict(nms_pre=96, iou_threshold=0.65, max_per_img=16),
+        rcnn=dict(jitter=0.04, pos_iou_thr=0.35, score_range=(0.3, 0.85)),
+    ),
+    test_cfg=dict(
+        rpn=dict(classes=4, nms_pre=128, iou_threshold=0.65, max_per_img=20),
+        rcnn=dict(score_thr=0.01, nms=dict(iou_threshold=0.45), max_per_img=100),
+    ),
+)
+
+# The runner gives these steps the model's backbone.
+load = dict(type="LoadTokens", stride=stride, cells=32, cache=dict(max_gb=40))
+small = dict(load, cells=20, flip=True)
+support_pipeline = [load, dict(type="CropTokens", stride=stride)]
+train_dataloader = dict(
+    dataset=dict(
+        queries=8,
+        ways=[2, 8, 14, 20],
+        shots=[1, 1, 1, 2, 3, 5, 10],
+        balance=0.5,
+        pipeline=[dict(type="RandomChoice", transforms=[[load], [small]], prob=[0.75, 0.25])],
+        support_pipeline=support_pipeline,
+    )
+)
+test_dataloader = dict(
+    batch_size=32, dataset=dict(pipeline=[load], support_pipeline=support_pipeline)
+)
+
+train_cfg = dict(max_iters=4000)
+optim_wrapper = dict(
+    type="OptimWrapper",
+    optimizer=dict(type="AdamW", lr=4e-3, betas=(0.9, 0.98), weight_decay=0.05, foreach=True),
+    clip_grad=dict(max_norm=2),
+)
+param_scheduler = [
+    dict(type="LinearLR", by_epoch=False, start_factor=0.04, end=150),
+    dict(type="CosineAnnealingLR", by_epoch=False, begin=150),
+]
+custom_hooks = [dict(type="WhiteningHook")]
+default_hooks = dict(logger=dict(interval=100), checkpoint=dict(interval=500))
+log_processor = dict(window_size=100)

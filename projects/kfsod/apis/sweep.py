@@ -1,0 +1,60 @@
+"""Scoring one model over many shot counts and draws, in one pass over the test images."""
+
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+
+import torch
+from mmdet.registry import DATASETS, METRICS, TASK_UTILS
+from tqdm import tqdm
+
+from kfsod.engine.recipe import share_backbone
+from kfsod.errors import InputError
+
+from .configs import Options
+from .zoo import load_model
+
+
+@torch.no_grad()
+def sweep(
+    config: str | Path,
+    checkpoint: str | Path | None = None,
+    shots: Sequence[int] = (1, 3, 5, 10),
+    seeds: Sequence[int] = (0, 1, 2),
+    options: Options | None = None,
+) -> tuple[str, dict[tuple[int, int], dict[str, float]]]:
+    """The protocol's name, and the scores of each (shots, seed), without fine-tuning.
+
+    All the work that no class affects is done once per test image.
+    """
+    model, cfg = load_model(config, checkpoint, options=options)
+    benchmark = TASK_UTILS.build(cfg.benchmark)
+    share_backbone(cfg.test_dataloader, cfg.model.backbone)
+    dataset = DATASETS.build(dict(cfg.test_dataloader.dataset, benchmark=benchmark))
+    if len(dataset.tasks) > 1:
+        raise InputError(f"{benchmark.protocol} draws shots for each episode; use `kfsod test`")
+
+    runs = {}
+    for draw in product(shots, seeds):
+        metric = METRICS.build(cfg.test_evaluator)
+        metric.dataset_meta = dataset.metainfo
+        examples = dataset.examples(benchmark.draw(*draw), dataset.classes)
+        runs[draw] = model.encode_support(examples), metric
+
+    # Images of one size run as a batch, so they are put side by side.
+    sizes = [image.size for _, image in dataset.queries]
+    order = sorted(range(len(dataset)), key=lambda index: sizes[index][0] / sizes[index][1])
+    step = cfg.test_dataloader.batch_size
+    for start in tqdm(range(0, len(order), step), unit="batch", disable=None):
+        items = [dataset[index] for index in order[start : start + step]]
+        inputs, samples = ([item[key] for item in items] for key in ("inputs", "data_samples"))
+        for queries in model.encode_queries(inputs, samples):
+            truth = [sample.to_dict() for sample in queries.data_samples]
+            for bank, metric in runs.values():
+                pairs = zip(truth, model.detect(queries, bank), strict=True)
+                metric.process({}, [dict(one, pred_instances=found) for one, found in pairs])
+
+    return benchmark.protocol, {
+        draw: metric.group_means(metric.class_scores(metric.results))
+        for draw, (_, metric) in runs.items()
+    }

@@ -1,0 +1,66 @@
+"""The model zoo: trained heads that ship in the package, and the tool that puts them there."""
+
+import hashlib
+from pathlib import Path
+
+import torch
+import yaml
+from mmdet.registry import MODELS
+from mmengine import Config
+from mmengine.device import get_device
+from mmengine.registry import init_default_scope
+from safetensors.torch import save
+
+import kfsod
+from kfsod.engine.checkpoints import load_weights, read_checkpoint
+from kfsod.errors import InputError
+from kfsod.files import atomic
+from kfsod.models import KFSOD
+
+from .configs import CONFIGS, Options, load_config
+
+ZOO = Path(kfsod.__file__).with_name("zoo")
+
+
+def zoo_weights(config: str | Path) -> Path:
+    """The released weights of the packaged config with this name or path."""
+    models = yaml.safe_load((CONFIGS / "metafile.yml").read_text("utf-8"))["Models"]
+    files = {model["Name"]: Path(model["Weights"]).name for model in models if "Weights" in model}
+    if (name := Path(config).stem) not in files:
+        raise InputError(
+            f"{name} has no released weights, so give a checkpoint. The zoo has {', '.join(files)}"
+        )
+    return ZOO / files[name]
+
+
+def load_model(
+    model: str | Path,
+    weights: str | Path | None = None,
+    device: str | None = None,
+    options: Options | None = None,
+) -> tuple[KFSOD, Config]:
+    """A detector in evaluation mode, and its config.
+
+    Args:
+        model: A zoo name, or a config file.
+        weights: A checkpoint or a safetensors file. Default: the zoo's. No code in it is run.
+        device: Default: a GPU if there is one.
+        options: Dotted overrides of the config.
+    """
+    cfg = load_config(model, options)
+    weights = weights or zoo_weights(model)
+    init_default_scope("mmdet")
+    detector = MODELS.build(cfg.model)
+    load_weights(detector, read_checkpoint(weights)["state_dict"], weights)
+    return detector.to(device or get_device()).eval(), cfg
+
+
+def publish(config: str | Path, checkpoint: str | Path, folder: Path) -> Path:
+    """Write a checkpoint's weights alone, as ``{config's stem}-{hash}.safetensors``."""
+    detector, _ = load_model(config, checkpoint, "cpu")
+    state: dict[str, torch.Tensor] = detector.state_dict()
+    content = save({key: value.contiguous() for key, value in state.items()})
+    file = folder / f"{Path(config).stem}-{hashlib.sha256(content).hexdigest()[:8]}.safetensors"
+    with atomic(file) as partial:
+        partial.write_bytes(content)
+    return file

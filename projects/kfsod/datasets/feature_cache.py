@@ -1,0 +1,68 @@
+"""A folder of frozen features, bounded in size and safe to share between runs."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from platformdirs import user_cache_path
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from kfsod.files import atomic
+
+_SUFFIX = ".features"
+
+
+class FeatureCache:
+    """Files are named by a hash of their key, and appear only once they are whole.
+
+    Args:
+        root: Default: ``$KFSOD_CACHE``, or ``kfsod`` in the user's cache folder.
+        max_gb: Past this size, the files used longest ago are deleted.
+    """
+
+    def __init__(self, root: str | None = None, max_gb: float = 40.0) -> None:
+        self.root = Path(root or os.environ.get("KFSOD_CACHE") or user_cache_path("kfsod"))
+        self.limit = int(max_gb * 1e9)
+        self._until_trim = 0
+
+    def get(self, image: Path, recipe: str, compute: Callable[[], Tensor]) -> Tensor:
+        """The features that `recipe` describes for the content of `image`, mapped from disk."""
+        status = image.stat()
+        key = _content_hash(image, status.st_size, status.st_mtime_ns) + recipe.encode()
+        file = self.root / (hashlib.sha256(key).hexdigest()[:32] + _SUFFIX)
+        with contextlib.suppress(FileNotFoundError, SafetensorError):
+            features = load_file(file)["features"]
+            os.utime(file)
+            return features
+        features = compute()
+        if features.nbytes < self.limit // 2:
+            self._make_room(features.nbytes)
+            with atomic(file, durable=False) as partial:
+                partial.write_bytes(save(dict(features=features.contiguous())))
+        return features
+
+    def _make_room(self, needed: int) -> None:
+        """Scan the folder seldom, and free enough to last until the next scan."""
+        self._until_trim -= needed
+        if self._until_trim > 0:
+            return
+        self._until_trim = self.limit // 50
+        files = []
+        for file in self.root.glob(f"*{_SUFFIX}*"):  # This takes in what a killed writer left.
+            with contextlib.suppress(FileNotFoundError):
+                files.append((file.stat().st_mtime_ns, file.stat().st_size, file))
+        room = self.limit - self._until_trim - needed
+        for _, size, file in sorted(files, reverse=True):
+            room -= size
+            if room < 0:
+                file.unlink(missing_ok=True)
+
+
+@cache
+def _content_hash(image: Path, size: int, modified: int) -> bytes:
+    return hashlib.sha256(image.read_bytes()).digest()

@@ -1,0 +1,127 @@
+"""The second stage for ViT tokens: it rescores and refines the dense RPN's proposals.
+
+Shapes: N images, P pairs (equally many for each image), R proposals of a pair, S examples.
+"""
+
+import torch
+from mmdet.registry import MODELS
+from mmdet.structures import SampleList
+from mmdet.structures.bbox import bbox_overlaps
+from mmengine import ConfigDict
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, normalize
+
+from kfsod.models.layers.rivals import against_rivals
+from kfsod.models.necks.whitening_neck import Tokens
+from kfsod.models.targets import padded_targets, pick
+from kfsod.structures import Candidates, ClassBank, Proposals
+
+
+@MODELS.register_module()
+class TokenRelationHead(nn.Module):
+    """An MLP on a proposal's layout and on how its descriptors compare with each class's.
+
+    It sees cosines and never a class's own vector, so it cannot learn the base classes.
+
+    Args:
+        roi_extractor: Config of a `TokenRoIExtractor`.
+        in_channels: Of the RPN's maps.
+        stride: Pixels per cell.
+        channels: The MLP's width.
+        train_cfg: Holds ``jitter``, the noise on proposals as a share of their size;
+            ``pos_iou_thr``, above which a box is regressed; and ``score_range``, the IoUs
+            between which the target score rises from 0 to 1.
+    """
+
+    def __init__(
+        self,
+        roi_extractor: dict,
+        in_channels: int,
+        stride: int,
+        channels: int = 192,
+        train_cfg: ConfigDict | None = None,
+    ) -> None:
+        super().__init__()
+        self.roi_extractor = MODELS.build(roi_extractor)
+        self.stride, self.train_cfg = stride, ConfigDict(train_cfg or {})
+        self.layout = nn.Sequential(
+            nn.Linear(self.roi_extractor.bins**2 * (in_channels + 1), channels),
+            nn.LayerNorm(channels),
+            nn.GELU(),
+        )
+        self.relations = nn.Linear(4 + 4 * (1 + self.roi_extractor.second_order), channels)
+        self.mix = nn.Sequential(
+            nn.LayerNorm(channels),
+            nn.Linear(channels, channels),
+            nn.GELU(),
+            nn.Linear(channels, channels),
+        )
+        self.norm = nn.LayerNorm(channels)
+        self.to_box = nn.Linear(channels, 5)  # A logit, and a shift of each side.
+        with torch.no_grad():
+            self.to_box.weight.mul_(0.1)
+            self.to_box.bias.copy_(torch.tensor([-2.0, 0, 0, 0, 0]))
+
+    def encode_support(self, feats: Tokens, boxes: Tensor) -> dict[str, Tensor]:
+        """The bank's entries for each example, given one box (S, 4) in each of S crops."""
+        vectors = self.roi_extractor.describe(feats, boxes[:, None] / self.stride)
+        return {key: value[:, 0] for key, value in vectors.items()}
+
+    def loss(
+        self, feats: Tokens, proposals: Proposals, bank: ClassBank, batch_data_samples: SampleList
+    ) -> dict[str, Tensor]:
+        """The score learns the refined box's IoU, and the box a GIoU loss."""
+        cfg, boxes = self.train_cfg, torch.as_tensor(proposals.boxes) / self.stride
+        boxes = boxes + cfg.jitter * torch.randn_like(boxes) * _sizes(boxes).repeat(1, 1, 2)
+        logits, refined = self._relate(feats, proposals, boxes, bank)
+
+        truth, ignored = padded_targets(batch_data_samples, proposals.pairs, self.stride)
+        overlap, nearest = bbox_overlaps(boxes, truth).max(dim=2)
+        wanted, positive = pick(truth, nearest), overlap > cfg.pos_iou_thr
+        low, high = cfg.score_range
+        quality = (bbox_overlaps(refined.detach(), wanted, is_aligned=True) - low) / (high - low)
+        sure = positive | (bbox_overlaps(boxes, ignored, "iof").amax(dim=2) < 0.5)
+        giou = bbox_overlaps(refined[positive], wanted[positive], "giou", is_aligned=True)
+        return dict(
+            loss_cls=3
+            * binary_cross_entropy_with_logits(logits, quality.clamp(0, 1), sure.float()),
+            loss_bbox=2 * (1 - giou).sum() / max(1, len(giou)),
+        )
+
+    def predict(self, feats: Tokens, proposals: Proposals, bank: ClassBank) -> Candidates:
+        """Score and refine every proposal."""
+        boxes = torch.as_tensor(proposals.boxes) / self.stride
+        logits, refined = self._relate(feats, proposals, boxes, bank)
+        images, labels = (index.repeat_interleave(boxes.size(1)) for index in proposals.pairs)
+        return Candidates(
+            images, labels, refined.flatten(0, 1) * self.stride, logits.flatten().sigmoid()
+        )
+
+    def _relate(
+        self, feats: Tokens, proposals: Proposals, boxes: Tensor, bank: ClassBank
+    ) -> tuple[Tensor, Tensor]:
+        """Logits (P, R) and refined boxes (P, R, 4), for `boxes` in cells."""
+        classes, sizes = proposals.pairs.classes[:, None, None], _sizes(boxes)
+        vectors = self.roi_extractor.describe(feats, boxes.view(len(feats.unit), -1, 4))
+        scores = torch.as_tensor(proposals.scores)[..., None]
+        # Fewer shots give lower cosines, and less trustworthy ones.
+        relations = [2 * scores, sizes.log() - 2, bank.shots[classes].rsqrt().expand_as(scores)]
+        for key, vector in vectors.items():
+            cosines = vector @ normalize(bank.features[key], dim=1).T
+            own, rival = against_rivals(cosines.view(*boxes.shape[:2], -1), classes)
+            relations += [
+                5 * own - 2,
+                5 * rival - 2,
+                5 * (own - rival),
+                (15 * (own - rival)).tanh(),
+            ]
+
+        layout = self.roi_extractor.layout(feats, proposals.maps, boxes, vectors["mean"])
+        x = self.layout(layout) + self.relations(torch.cat(relations, dim=2))
+        x = nn.functional.gelu(self.norm(x + self.mix(x)))
+        logits, shifts = self.to_box(x).float().split([1, 4], dim=2)
+        return logits[..., 0], boxes + 0.2 * shifts * (sizes + 1).repeat(1, 1, 2)
+
+
+def _sizes(boxes: Tensor) -> Tensor:
+    return (boxes[..., 2:] - boxes[..., :2]).clamp(min=0.3)

@@ -1,0 +1,69 @@
+"""What a box holds, in ViT tokens: first- and second-order descriptors, and a layout.
+
+Shapes: N images, H x W cells, B boxes in each image, P pairs, R proposals of a pair, G bins.
+Maps are channels-last, and boxes are in cells.
+"""
+
+import torch
+from mmdet.registry import MODELS
+from torch import Tensor, nn
+from torch.nn.functional import normalize, pad
+
+from kfsod.models.necks.whitening_neck import Tokens
+from kfsod.ops import integral_roi_gram
+from kfsod.ops.soft_pool import bin_weights, centre_weights
+
+
+@MODELS.register_module()
+class TokenRoIExtractor(nn.Module):
+    """Describes examples and proposals alike. It has no weights.
+
+    Args:
+        bins: G, the side of a layout.
+        second_order: Whether to compute IRA's descriptor.
+    """
+
+    def __init__(self, bins: int = 8, second_order: bool = True) -> None:
+        super().__init__()
+        self.bins, self.second_order = bins, second_order
+
+    def describe(self, feats: Tokens, boxes: Tensor) -> dict[str, Tensor]:
+        """Unit vectors (N, B, length) for boxes (N, B, 4), to be compared by cosine."""
+        weights = centre_weights(boxes, *feats.unit.shape[1:3])
+        vectors = dict(mean=weights @ feats.whitened.flatten(1, 2))
+        if self.second_order:
+            vectors["descriptor"] = self._second_order(feats.principal.detach(), boxes)
+        return {key: normalize(value.float(), dim=2) for key, value in vectors.items()}
+
+    def _second_order(self, principal: Tensor, boxes: Tensor) -> Tensor:
+        # The paper pools the diagonal, which suits ReLU features. Tokens are signed, and most
+        # of what names them lies off the diagonal.
+        rois = pad(boxes, (1, 0))
+        rois[..., 0] = torch.arange(len(boxes), device=boxes.device)[:, None]
+        grams = integral_roi_gram(principal.permute(0, 3, 1, 2), rois.flatten(0, 1), 1)
+        size = grams.size(1)
+        rows, columns = torch.triu_indices(size, size, 1, device=grams.device)
+        entries = grams.flatten(1).index_select(1, rows * size + columns)
+        return entries.abs().sqrt_().copysign_(entries).unflatten(0, boxes.shape[:2])
+
+    def layout(self, feats: Tokens, maps: Tensor, boxes: Tensor, means: Tensor) -> Tensor:
+        """The RPN's maps in and around each proposal, and the likeness of each cell to it.
+
+        Args:
+            feats: The N images' tokens.
+            maps: The RPN's, shape (P, H, W, channels).
+            boxes: Shape (P, R, 4).
+            means: The proposals' first-order vectors, shape (N, P * R / N, C).
+
+        Returns:
+            Shape (P, R, G * G * (channels + 1)).
+        """
+        _, height, width, channels = maps.shape
+        margin = (boxes[..., 2:] - boxes[..., :2]) / 4 + 0.5
+        low, high = boxes[..., :2] - margin, boxes[..., 2:] + margin
+        across = bin_weights(low[..., 0], high[..., 0], width, self.bins).to(maps.dtype)
+        down = bin_weights(low[..., 1], high[..., 1], height, self.bins).to(maps.dtype)
+        rows = (down.flatten(1, 2) @ maps.flatten(2)).view(*down.shape[:3], width, channels)
+        grid = across @ rows.transpose(2, 3).flatten(3)
+        likeness = (3 * means @ feats.unit.flatten(1, 2).mT).view(*boxes.shape[:2], height, width)
+        return torch.cat([grid.flatten(2), (down @ likeness @ across.mT).flatten(2)], dim=2)
