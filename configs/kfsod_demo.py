@@ -9,26 +9,34 @@ model = dict(
     autocast=True,
     backbone=resnet,
     neck=dict(in_channels=(128, 256)),
+    # The fish are small, so both stages read the high-resolution map.
     rpn_head=dict(
-        in_channels=256, feat_channels=128, anchor_generator=dict(scales=[1.5, 3, 6, 12])
+        levels=[0],
+        in_channels=256,
+        feat_channels=64,
+        anchor_generator=dict(scales=[2.5, 5, 10, 20], strides=[8]),
+        loss_bbox=dict(loss_weight=5),
     ),
     roi_head=dict(
         bbox_roi_extractor=dict(
             roi_layer=dict(output_size=7, sampling_ratio=1),
             out_channels=256,
+            levels=[0],
+            featmap_strides=[8],
             kernel_block=dict(in_channels=256, sketch_ratio=2),
         ),
         shared_head=None,
-        bbox_head=dict(in_channels=256, descriptor_channels=256),
+        bbox_head=dict(in_channels=256, descriptor_channels=256, loss_bbox=dict(loss_weight=0.5)),
     ),
     train_cfg=dict(
-        rpn_proposal=dict(nms_pre=300, max_per_img=100), rcnn=dict(sampler=dict(num=32))
+        rpn=dict(assigner=dict(pos_iou_thr=0.55)),
+        rpn_proposal=dict(nms_pre=500, max_per_img=150),
+        rcnn=dict(sampler=dict(num=32)),
     ),
-    test_cfg=dict(rpn=dict(nms_pre=500, max_per_img=50), rcnn=dict(nms=dict(iou_threshold=0.4))),
-    frozen=["backbone"],
+    test_cfg=dict(rpn=dict(nms_pre=1000, max_per_img=100), rcnn=dict(nms=dict(iou_threshold=0.4))),
 )
 
-load, resize = dict(type="LoadImage"), dict(type="Resize", scale=(448, 448), keep_ratio=True)
+load, resize = dict(type="LoadImage"), dict(type="Resize", scale=(512, 512), keep_ratio=True)
 support_pipeline = [load, dict(type="CropExample", size=96, context=8)]
 train_dataloader = dict(
     num_workers=0,
@@ -44,16 +52,16 @@ test_dataloader = dict(
     num_workers=0, dataset=dict(pipeline=[load, resize], support_pipeline=support_pipeline)
 )
 
-train_cfg = dict(max_iters=1000)
+train_cfg = dict(max_iters=1200)
 optim_wrapper = dict(
-    optimizer=dict(_delete_=True, type="AdamW", lr=1e-3, weight_decay=0.05), paramwise_cfg=None
+    optimizer=dict(_delete_=True, type="AdamW", lr=7e-4, weight_decay=0.05), paramwise_cfg=None
 )
 param_scheduler = [
     dict(type="LinearLR", by_epoch=False, start_factor=0.1, end=30),
     dict(type="CosineAnnealingLR", by_epoch=False),
 ]
 custom_hooks = []
-default_hooks = dict(logger=dict(interval=50))
+default_hooks = dict(logger=dict(interval=50), visualization=dict(score_thr=0.5))
 log_processor = dict(window_size=50)
 
 finetune = dict(

@@ -60,3 +60,23 @@ param_scheduler = [
 custom_hooks = [dict(type="WhiteningHook")]
 default_hooks = dict(logger=dict(interval=100), checkpoint=dict(interval=500))
 log_processor = dict(window_size=100)
+
+# What `kfsod learn` does with a user's examples.
+tuning = dict(
+    seed=0,
+    views_per_box=25,
+    view_cells=200_000,
+    steps_per_box=25,
+    steps=400,
+    queries=8,
+    ways=16,
+    shots=5,
+    proposals=dict(nms_pre=96, max_per_img=16),
+    lr=1.5e-3,
+    metric_lr=1e-3,
+    shrinkage=1.0,
+    likeness=0.5,
+    margin=0.05,
+    doubtful_weight=0.02,
+    score_thr=0.4,
+)

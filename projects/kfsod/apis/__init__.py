@@ -4,7 +4,8 @@ import kfsod.register  # noqa: F401
 
 from .configs import load_config
 from .experiments import test, train
+from .inferencer import FewShotInferencer
 from .sweep import sweep
 from .zoo import load_model, publish
 
-__all__ = ["load_config", "load_model", "publish", "sweep", "test", "train"]
+__all__ = ["FewShotInferencer", "load_config", "load_model", "publish", "sweep", "test", "train"]

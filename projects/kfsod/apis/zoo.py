@@ -52,7 +52,10 @@ def load_model(
     init_default_scope("mmdet")
     detector = MODELS.build(cfg.model)
     load_weights(detector, read_checkpoint(weights)["state_dict"], weights)
-    return detector.to(device or get_device()).eval(), cfg
+    try:
+        return detector.to(device or get_device()).eval(), cfg
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"device {device}: {str(error).splitlines()[0]}") from error
 
 
 def publish(config: str | Path, checkpoint: str | Path, folder: Path) -> Path:

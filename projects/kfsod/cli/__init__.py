@@ -4,21 +4,26 @@ Commands import torch when they run, so that `--help` is instant.
 """
 
 import argparse
+import logging
 import sys
 from collections.abc import Sequence
 
 from kfsod import __version__
 from kfsod.errors import InputError
 
-from . import experiments
+from . import experiments, practice
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("kfsod", description="Few-shot object detection.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    practice.add_commands(commands)
     experiments.add_commands(commands)
     args = parser.parse_args(argv)
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("kfsod: %(message)s"))
+    logging.getLogger("kfsod").handlers = [handler]
     try:
         return args.run(args) or 0
     except (InputError, OSError) as error:

@@ -1,6 +1,13 @@
 """Label readers, benchmarks, shots, episodes and transforms."""
 
-from .benchmarks import Benchmark, COCOBenchmark, CustomBenchmark, FSODBenchmark, VOCBenchmark
+from .benchmarks import (
+    Benchmark,
+    COCOBenchmark,
+    CustomBenchmark,
+    FSODBenchmark,
+    SampleBenchmark,
+    VOCBenchmark,
+)
 from .episode_dataset import EpisodeDataset, EpisodeSampler
 from .labels import read_labels
 from .query_dataset import QueryDataset
@@ -21,6 +28,7 @@ __all__ = [
     "LoadImage",
     "LoadTokens",
     "QueryDataset",
+    "SampleBenchmark",
     "VOCBenchmark",
     "read_labels",
 ]

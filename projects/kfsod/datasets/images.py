@@ -1,6 +1,7 @@
 """Reading images. Every image is upright (its EXIF rotation applied), 8-bit and BGR."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -51,17 +52,20 @@ def image_size(path: Path) -> tuple[int, int]:
     return (height, width) if transposed else (width, height)
 
 
+def check_size(size: Sequence[int], name: str) -> None:
+    if size[0] * size[1] > MAX_PIXELS:
+        raise InputError(
+            f"{name}: {size[0]} x {size[1]} is over the limit of {MAX_PIXELS // 10**6} megapixels"
+        )
+
+
 def _read_header(path: Path) -> tuple[tuple[int, int], tuple[bool, int, int]]:
     # Pillow's own limit is below the size of aerial photos.
     limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
     try:
         with Image.open(path) as image:
             width, height = image.size
-            if width * height > MAX_PIXELS:
-                raise InputError(
-                    f"{path}: {width} x {height} is over the limit of "
-                    f"{MAX_PIXELS // 10**6} megapixels"
-                )
+            check_size(image.size, str(path))
             # A PNG's own getexif decodes all the pixels, and TIFF readers turn the image.
             orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
             if orientation not in _ORIENTATIONS or image.format == "TIFF":

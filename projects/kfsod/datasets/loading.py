@@ -41,7 +41,6 @@ def load_query(
             img_shape=results["img_shape"],
             pad_shape=results["img_shape"],
             scale_factor=tuple(results.get("scale_factor", (1.0, 1.0))),
-            complete=image.complete,
         )
     )
     truth = results if training else _start(image, classes)

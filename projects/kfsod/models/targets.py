@@ -1,5 +1,6 @@
 """The ground truth of an (image, class) pair."""
 
+import torch
 from mmdet.structures import DetDataSample, SampleList
 from mmengine.structures import InstanceData
 from torch import Tensor
@@ -43,3 +44,15 @@ def padded_targets(samples: SampleList, pairs: Pairs, stride: int) -> tuple[Tens
 def pick(boxes: Tensor, indices: Tensor) -> Tensor:
     """Rows `indices` (P, R) of each pair's `boxes` (P, G, 4), shape (P, R, 4)."""
     return boxes.gather(1, indices[..., None].expand(-1, -1, 4))
+
+
+def background_weights(samples: SampleList, pairs: Pairs, maps: Tensor) -> Tensor:
+    """How much each cell of `maps` (P, H, W, any) counts against its pair's class: (P, H * W).
+
+    That is 1, unless labels are partial and the samples carry a ``background`` (L, H, W).
+    """
+    if "background" not in samples[0]:
+        return torch.ones(len(maps), maps.size(1) * maps.size(2), device=maps.device)
+    return torch.stack(
+        [samples[image].background[label].flatten() for image, label in pairs.each()]
+    )

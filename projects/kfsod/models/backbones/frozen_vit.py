@@ -41,8 +41,6 @@ class FrozenViT(nn.Module):
         if inputs.dtype == torch.uint8:
             inputs = torch.stack([self.tokens(image) for image in inputs.permute(0, 2, 3, 1)])
             inputs = inputs.permute(0, 3, 1, 2)
-        if not has_native_bfloat16(inputs.device):
-            inputs = inputs.float()
         return inputs.chunk(len(self.blocks), dim=1)
 
     @torch.no_grad()

@@ -18,7 +18,7 @@ from torchvision.ops import nms
 
 from kfsod.models.layers.rivals import against_rivals
 from kfsod.models.necks.whitening_neck import Tokens
-from kfsod.models.targets import padded_targets, pick
+from kfsod.models.targets import background_weights, padded_targets, pick
 from kfsod.ops.self_similarity import CUE_CHANNELS, self_similarity_cues
 from kfsod.structures import ClassBank, Pairs, Proposals
 
@@ -127,7 +127,8 @@ class DenseAttentionRPNHead(nn.Module):
         logits, boxes, maps = self._attend(x, cosines, classes)
         proposals = self._select(classes, logits.detach(), boxes.detach(), maps, cfg)
         targets = padded_targets(batch_data_samples, proposals.pairs, self.stride)
-        return _losses(logits, boxes, _centres(maps), *targets), proposals
+        background = background_weights(batch_data_samples, proposals.pairs, maps)
+        return _losses(logits, boxes, _centres(maps), *targets, background), proposals
 
     def _attend(
         self, x: Embedded, cosines: Tensor, classes: Tensor
@@ -183,7 +184,12 @@ def _centres(maps: Tensor) -> Tensor:
 
 
 def _losses(
-    logits: Tensor, boxes: Tensor, centres: Tensor, truth: Tensor, ignored: Tensor
+    logits: Tensor,
+    boxes: Tensor,
+    centres: Tensor,
+    truth: Tensor,
+    ignored: Tensor,
+    background: Tensor,
 ) -> dict[str, Tensor]:
     """Quality focal loss and GIoU loss. A cell in the middle half of a box predicts that box."""
     low, high = truth[:, None].chunk(2, dim=3)
@@ -200,7 +206,7 @@ def _losses(
     quality[positive] = bbox_overlaps(found.detach(), wanted, is_aligned=True)
     low, high = ignored[:, None].chunk(2, dim=3)
     unsure = ((centres[:, None] > low) & (centres[:, None] < high)).all(dim=3).any(dim=2)
-    cell_weights = (~unsure) / 3
+    cell_weights = background * ~unsure / 3
     cell_weights[positive] = weights
     entropy = binary_cross_entropy_with_logits(logits, quality, cell_weights, reduction="none")
     giou = bbox_overlaps(found, wanted, "giou", is_aligned=True)

@@ -65,7 +65,7 @@ class KFSOD(BaseDetector):
         self.train_cfg, self.test_cfg = ConfigDict(train_cfg or {}), ConfigDict(test_cfg)
         self.autocast = autocast
         self.backbone = MODELS.build(backbone)
-        self.neck = MODELS.build(neck) if neck else None
+        self.neck: Any = MODELS.build(neck) if neck else None
         self.rpn_head = MODELS.build(
             dict(rpn_head, train_cfg=self.train_cfg.get("rpn"), test_cfg=self.test_cfg.rpn)
         )
@@ -89,7 +89,7 @@ class KFSOD(BaseDetector):
             raise InputError("KFSOD detects the classes of a bank: make one with encode_support")
         return self.predict(inputs, data_samples, bank)
 
-    def extract_feat(self, batch_inputs: Tensor) -> Sequence[Tensor]:
+    def extract_feat(self, batch_inputs: Tensor) -> Any:
         feats = self.backbone(batch_inputs)
         return feats if self.neck is None else self.neck(feats)
 

@@ -55,10 +55,11 @@ class WhiteningNeck(nn.Module):
         self.register_buffer("basis", torch.eye(channels, principal_channels))
 
     def forward(self, blocks: Sequence[Tensor]) -> Tokens:
-        *early, last = (block.permute(0, 2, 3, 1) for block in blocks)
-        centred = last - self.mean.to(last.dtype)
+        dtype = (self.mean[None] @ self.basis).dtype  # Autocast's, if it is on.
+        *early, last = (block.permute(0, 2, 3, 1).to(dtype) for block in blocks)
+        centred = last - self.mean.to(dtype)
         whitened = centred @ self.transform
-        unit = normalize(whitened, dim=3).to(whitened.dtype)
+        unit = normalize(whitened, dim=3).to(dtype)
         return Tokens(early, centred, whitened, unit, unit @ self.basis)
 
     @torch.no_grad()

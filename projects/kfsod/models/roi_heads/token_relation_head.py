@@ -13,7 +13,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 
 from kfsod.models.layers.rivals import against_rivals
 from kfsod.models.necks.whitening_neck import Tokens
-from kfsod.models.targets import padded_targets, pick
+from kfsod.models.targets import background_weights, padded_targets, pick
+from kfsod.ops.soft_pool import centre_weights
 from kfsod.structures import Candidates, ClassBank, Proposals
 
 
@@ -80,11 +81,14 @@ class TokenRelationHead(nn.Module):
         wanted, positive = pick(truth, nearest), overlap > cfg.pos_iou_thr
         low, high = cfg.score_range
         quality = (bbox_overlaps(refined.detach(), wanted, is_aligned=True) - low) / (high - low)
-        sure = positive | (bbox_overlaps(boxes, ignored, "iof").amax(dim=2) < 0.5)
+        sure = bbox_overlaps(boxes, ignored, "iof").amax(dim=2) < 0.5
+        assert proposals.maps is not None
+        background = background_weights(batch_data_samples, proposals.pairs, proposals.maps)
+        under = centre_weights(boxes, *proposals.maps.shape[1:3]) * (1 - background[:, None])
+        weights = torch.where(positive, 1, sure * (1 - under.sum(dim=2)))
         giou = bbox_overlaps(refined[positive], wanted[positive], "giou", is_aligned=True)
         return dict(
-            loss_cls=3
-            * binary_cross_entropy_with_logits(logits, quality.clamp(0, 1), sure.float()),
+            loss_cls=3 * binary_cross_entropy_with_logits(logits, quality.clamp(0, 1), weights),
             loss_bbox=2 * (1 - giou).sum() / max(1, len(giou)),
         )
 

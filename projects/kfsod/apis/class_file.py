@@ -1,0 +1,142 @@
+"""Class files: what was learnt from a user's examples, and the examples themselves."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from kfsod.datasets import LabelledImage
+from kfsod.datasets.example_set import ExampleImage, is_negative
+from kfsod.datasets.labels.entry import reading
+from kfsod.datasets.scale import WorkingScale
+from kfsod.errors import InputError
+from kfsod.files import atomic
+from kfsod.structures import ClassBank
+
+SUFFIX = ".kfsod"
+FORMAT_VERSION = 1
+
+
+def fingerprint(tensors: dict[str, Tensor], text: str = "") -> str:
+    """A hash of some text and of the names and values of tensors."""
+    digest = hashlib.sha256(text.encode())
+    for key in sorted(tensors):
+        digest.update(key.encode() + tensors[key].cpu().numpy().tobytes())
+    return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class LearntClasses:
+    """The content of a class file.
+
+    Attributes:
+        model: The base model's zoo name, or its config's stem.
+        base_weights: The `fingerprint` of that model's weights before tuning.
+        weights: The tuned weights.
+        bank: Under those weights. Negative classes come last.
+        scale: The working scale.
+        score_thr: The default threshold.
+        examples: Enough to learn the classes again under any model.
+    """
+
+    model: str
+    base_weights: str
+    weights: dict[str, Tensor]
+    bank: ClassBank
+    scale: WorkingScale
+    score_thr: float
+    examples: list[ExampleImage]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The classes to report."""
+        return tuple(name for name in self.bank.names if not is_negative(name))
+
+    def save(self, file: Path) -> None:
+        """Write a safetensors file, atomically."""
+        tensors = {f"weights/{key}": value for key, value in self.weights.items()}
+        tensors |= {f"bank/{key}": value for key, value in self.bank.features.items()}
+        tensors["shots"] = self.bank.shots
+        for index, example in enumerate(self.examples):
+            tensors[f"examples/{index}"] = torch.tensor(np.frombuffer(example.jpeg, np.uint8))
+        tensors = {key: value.cpu().contiguous() for key, value in tensors.items()}
+        header = json.dumps(
+            dict(
+                model=self.model,
+                base_weights=self.base_weights,
+                classes=self.bank.names,
+                scale=asdict(self.scale),
+                score_thr=self.score_thr,
+                examples=[_describe(example) for example in self.examples],
+            )
+        )
+        metadata = dict(
+            kfsod_format=str(FORMAT_VERSION), header=header, checksum=fingerprint(tensors, header)
+        )
+        with atomic(file) as partial:
+            partial.write_bytes(save(tensors, metadata))
+
+    @classmethod
+    def load(cls, file: Path) -> "LearntClasses":
+        """Read a class file. It holds only tensors and JSON, so no code in it can run."""
+        if not file.is_file():
+            raise InputError(f"{file}: no such file")
+        try:
+            with safe_open(file, "pt") as opened:
+                metadata, keys = opened.metadata() or {}, opened.keys()
+                tensors = {key: opened.get_tensor(key).clone() for key in keys}
+        except SafetensorError as error:
+            raise InputError(f"{file}: not a class file, or one that was cut short") from error
+
+        def group(prefix: str) -> dict[str, Tensor]:
+            return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+
+        with reading(file, "as a class file"):
+            if (version := int(metadata["kfsod_format"])) > FORMAT_VERSION:
+                raise InputError(f"{file}: format {version} needs a newer release of kfsod")
+            if metadata["checksum"] != fingerprint(tensors, metadata["header"]):
+                raise InputError(f"{file}: damaged, since its checksum does not match")
+            header = json.loads(metadata["header"])
+            return cls(
+                header["model"],
+                header["base_weights"],
+                group("weights/"),
+                ClassBank(tuple(header["classes"]), tensors["shots"], group("bank/")),
+                WorkingScale(**header["scale"]),
+                header["score_thr"],
+                [
+                    _restore(one, tensors[f"examples/{i}"])
+                    for i, one in enumerate(header["examples"])
+                ],
+            )
+
+
+def _describe(example: ExampleImage) -> dict:
+    record = example.record
+    return dict(
+        name=record.path.name,
+        size=record.size,
+        source_side=example.source_side,
+        boxes=record.boxes.tolist(),
+        names=record.names,
+        ignored=record.ignored.tolist(),
+        complete=record.complete,
+    )
+
+
+def _restore(fields: dict, jpeg: Tensor) -> ExampleImage:
+    record = LabelledImage(
+        Path(fields["name"]),
+        tuple(fields["size"]),
+        np.array(fields["boxes"], np.float32).reshape(-1, 4),
+        tuple(fields["names"]),
+        np.array(fields["ignored"], bool),
+        fields["complete"],
+    )
+    return ExampleImage(record, jpeg.numpy().tobytes(), fields["source_side"])
