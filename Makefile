@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+SAMPLE := projects/kfsod/sample
 
-.PHONY: install demo test lint
+.PHONY: install demo demo-train test lint check-package check-upstream
 
 install: $(INSTALLED)
 
@@ -12,6 +13,9 @@ $(INSTALLED): setup.cfg pyproject.toml
 	touch $@
 
 demo: $(INSTALLED)
+	$(BIN)/kfsod detect $(SAMPLE)/examples.json $(SAMPLE)/photos --out work_dirs/demo
+
+demo-train: $(INSTALLED)
 	$(BIN)/python tools/train.py configs/kfsod_demo.py --show-dir work_dirs/kfsod_demo/pictures
 	@echo "The pictures are in work_dirs/kfsod_demo/pictures: truth on the left, detections on the right."
 
@@ -22,3 +26,21 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Installs a built wheel, and the last commit by its git URL, and uses each outside the checkout.
+check-package: $(INSTALLED)
+	rm -rf build dist
+	$(BIN)/pip wheel --no-deps --wheel-dir dist .
+	$(PYTHON) -m venv build/venv
+	build/venv/bin/pip install dist/kfsod-*.whl
+	tools/smoke.sh build/venv
+	build/venv/bin/pip install --force-reinstall --no-deps 'git+file://$(CURDIR)'
+	tools/smoke.sh build/venv
+
+# Builds upstream MMDetection 3.3 with compiled ops, on torch 2.1 and Python 3.10, and uses it.
+check-upstream:
+	micromamba create --yes --prefix $(CURDIR)/build/upstream --channel conda-forge \
+		python=3.10 mmdet=3.3.0 mmcv=2.1.0 mmengine torchvision 'setuptools<81' pip
+	build/upstream/bin/pip install 'numpy<2' numba safetensors timm
+	build/upstream/bin/pip install --no-deps .
+	tools/smoke.sh build/upstream

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from mmengine.registry import init_default_scope
 
 import kfsod.register  # noqa: F401
+import toy
 
 settings.register_profile(
     "quick",
@@ -24,3 +25,12 @@ def fresh_state():
     init_default_scope("mmdet")
     logger = logging.getLogger("kfsod")
     logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture
+def custom(tmp_path):
+    """Options for a run on a small data set of three classes."""
+    toy.coco_file(tmp_path / "data/train.json", tmp_path / "data", "abc", repeats=2)
+    benchmark = dict(type="CustomBenchmark", train="train.json", test="train.json", novel="c")
+    benchmark.update(_delete_=True, data_root=str(tmp_path / "data"), shots=2, seed=0)
+    return toy.tiny_options(benchmark=benchmark, work_dir=str(tmp_path / "run"))

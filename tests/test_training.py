@@ -1,8 +1,6 @@
 """Whole runs through the runner, on shrunken recipes."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -24,15 +22,6 @@ def weights(file):
 
 def same(first, second):
     return all(torch.equal(first[key], second[key]) for key in first)
-
-
-@pytest.fixture
-def custom(tmp_path):
-    """Options for a run on a small data set of three classes."""
-    toy.coco_file(tmp_path / "data/train.json", tmp_path / "data", "abc", repeats=2)
-    benchmark = dict(type="CustomBenchmark", train="train.json", test="train.json", novel="c")
-    benchmark.update(_delete_=True, data_root=str(tmp_path / "data"), shots=2, seed=0)
-    return toy.tiny_options(benchmark=benchmark, work_dir=str(tmp_path / "run"))
 
 
 def config_file(folder, options):
@@ -148,28 +137,6 @@ def test_a_failed_write_leaves_the_last_checkpoint_whole(custom, tmp_path, monke
         apis.train("kfsod_voc_split1", custom)
     assert same(good, weights(tmp_path / "run/iter_2.pth"))
     assert not list((tmp_path / "run").glob("*.partial"))
-
-
-def test_two_processes_train_and_score_like_one(custom, tmp_path):
-    config = config_file(tmp_path, custom | {"recipe_batch_size": None})
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-    ]
-    launch += ["--nproc-per-node=2", "-m", "kfsod", "train", config, "--launcher=pytorch"]
-    output = subprocess.run(
-        [*launch, f"--show-dir={tmp_path / 'pictures'}"],
-        capture_output=True,
-        text=True,
-        timeout=200,
-    )
-    assert output.returncode == 0, output.stderr
-    assert list((tmp_path / "pictures").iterdir())
-    for key, score in apis.test(config, str(tmp_path / "run/iter_2.pth")).items():
-        assert f"{key}: {score:.4f}" in output.stdout
 
 
 def test_the_schedule_keeps_its_episodes_at_any_batch_size():

@@ -12,11 +12,13 @@ from .episode_dataset import EpisodeDataset, EpisodeSampler
 from .labels import read_labels
 from .query_dataset import QueryDataset
 from .record import LabelledImage
+from .stock_dataset import BenchmarkDataset
 from .token_transforms import CropTokens, LoadTokens
 from .transforms import CropExample, LoadImage
 
 __all__ = [
     "Benchmark",
+    "BenchmarkDataset",
     "COCOBenchmark",
     "CropExample",
     "CropTokens",

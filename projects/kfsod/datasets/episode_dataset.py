@@ -48,7 +48,7 @@ class EpisodeDataset(Dataset):
         names = benchmark.classes(classes)
         if not names:
             raise InputError(f"the benchmark has no {classes} classes to train on")
-        self.source, self.metainfo = source, dict(classes=names)
+        self.metainfo = dict(classes=names)
         self.pipeline, self.support_pipeline = Compose(pipeline), Compose(support_pipeline)
         sets = [benchmark.shot_images] if source == "shots" else benchmark.train_sets
         require_classes(itertools.chain(*sets), names, str(benchmark.root))

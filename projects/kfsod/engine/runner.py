@@ -36,7 +36,7 @@ def start_processes(cfg: Config) -> None:
 
 @RUNNERS.register_module()
 class FewShotRunner(Runner):
-    """Runs a config that has a ``benchmark``.
+    """Hands a config's ``benchmark``, if it has one, to its data sets.
 
     Its checkpoints are written atomically, and hold only tensors and plain data.
     """
@@ -62,6 +62,8 @@ class FewShotRunner(Runner):
         return self.model.module if is_model_wrapper(self.model) else self.model
 
     def build_dataloader(self, dataloader: dict, **kwargs: Any) -> DataLoader:
+        if "benchmark" not in self.cfg:
+            return super().build_dataloader(dataloader, **kwargs)
         share_backbone(dataloader["dataset"], self.cfg.model.backbone)
         dataset = dict(dataloader["dataset"], benchmark=self.benchmark)
         loader = super().build_dataloader(
@@ -81,6 +83,8 @@ class FewShotRunner(Runner):
         # A run that was killed before its first checkpoint starts again from `load_from`.
         if self._resume is True and not self._has_loaded:
             latest = latest_checkpoint(Path(self.work_dir))
+            for leftover in Path(self.work_dir).glob(".*.pth.*.partial"):
+                leftover.unlink(missing_ok=True)
             self._resume = latest is not None
             self._load_from = str(latest) if latest else self._load_from
         elif isinstance(self._resume, str):
@@ -99,7 +103,7 @@ class FewShotRunner(Runner):
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
         if not all(weights.isfinite().all() for weights in self.detector.parameters()):
             raise InputError(f"weights are not finite, so {filename} was not written")
-        if self.train_dataloader.dataset.source == "shots":
+        if self.cfg.train_dataloader.dataset.get("source") == "shots":
             benchmark = self.benchmark
             file = benchmark.shot_file and os.path.abspath(benchmark.shot_file)
             tuned_on = dict(shots=benchmark.shots, seed=benchmark.seed, shot_file=file)

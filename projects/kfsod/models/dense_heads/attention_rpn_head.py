@@ -10,6 +10,8 @@ from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from kfsod.errors import InputError
+from kfsod.models.channels import check_channels
 from kfsod.models.targets import contrastive_targets
 from kfsod.structures import ClassBank, Pairs, Proposals
 
@@ -63,7 +65,11 @@ class AttentionRPNHead(RPNHead):
         return _as_proposals(pairs, found)
 
     def _attend(self, x: Sequence[Tensor], bank: ClassBank, pairs: Pairs) -> list[list[Tensor]]:
+        if self.attention not in bank.features:
+            raise InputError(f"rpn_head.attention must be one of {', '.join(bank.features)}")
         vectors = bank.features[self.attention][pairs.classes, :, None, None]
+        for source, given in (("the neck", x[0]), ("roi_head.bbox_roi_extractor", vectors)):
+            check_channels(source, given.size(1), "rpn_head.in_channels", self.in_channels)
         outputs = self([level[pairs.images] * vectors for level in x])
         # Anchors take the dtype of the scores, and boxes must not be rounded to half precision.
         return [[level.float() for level in output] for output in outputs]

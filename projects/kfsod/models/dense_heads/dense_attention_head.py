@@ -5,7 +5,7 @@ R proposals of a pair. Maps are channels-last, and boxes are in cells until they
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from mmdet.registry import MODELS
@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, gelu, normalize
 from torchvision.ops import nms
 
+from kfsod.models.channels import check_channels
 from kfsod.models.layers.rivals import against_rivals
 from kfsod.models.necks.whitening_neck import Tokens
 from kfsod.models.targets import background_weights, padded_targets, pick
@@ -77,7 +78,7 @@ class DenseAttentionRPNHead(nn.Module):
         super().__init__()
         self.stride, self.dropouts = stride, dropouts
         self.train_cfg, self.test_cfg = ConfigDict(train_cfg or {}), ConfigDict(test_cfg or {})
-        self.early = nn.ModuleList(nn.Linear(in_channels, early_channels) for _ in dropouts)
+        self.early: Any = nn.ModuleList(nn.Linear(in_channels, early_channels) for _ in dropouts)
         self.trunk = nn.Sequential(
             nn.Linear(CUE_CHANNELS + early_channels * len(dropouts), channels),
             *(_Residual(channels, dilation) for dilation in (1, 2)),
@@ -100,6 +101,9 @@ class DenseAttentionRPNHead(nn.Module):
             plain = normalize(feats.centred, dim=3).to(feats.centred.dtype)
             inputs = [self_similarity_cues(plain)]
         for block, project, rate in zip(feats.early, self.early, self.dropouts, strict=True):
+            check_channels(
+                "the backbone", block.size(3), "rpn_head.in_channels", project.in_features
+            )
             if self.training and rate:
                 block = block * nn.functional.dropout(torch.ones_like(block[:, :1, :1]), rate)
             inputs.append(project(block))

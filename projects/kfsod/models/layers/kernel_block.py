@@ -10,6 +10,7 @@ import torch
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
+from kfsod.models.channels import check_channels
 from kfsod.ops import CountSketch, cell_gram, cell_mean, roi_cells
 from kfsod.ops.cells import cell_count
 from kfsod.ops.integral_gram import Method
@@ -106,6 +107,7 @@ class KernelBlock(nn.Module):
         self, features: Tensor, rois: Tensor, spatial_scale: float, sketch: bool = True
     ) -> list[Tensor]:
         """Each kernel's pooled values before SigmE, shape (R, D)."""
+        check_channels("the neck", features.size(1), "kernel_block.in_channels", self.in_channels)
         cells = roi_cells(rois, spatial_scale, features.shape)
         features = features.to(torch.promote_types(features.dtype, torch.float32))
         features = nn.functional.normalize(features, dim=1, eps=1e-6)

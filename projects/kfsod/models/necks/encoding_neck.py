@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
+from kfsod.models.channels import check_channels
+
 
 @MODELS.register_module()
 class EncodingNeck(nn.Module):
@@ -25,5 +27,9 @@ class EncodingNeck(nn.Module):
     def forward(self, stages: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Return (high, low), both with the deeper stage's channels."""
         shallow, low = stages
+        expected = self.lateral.in_channels, self.lateral.out_channels
+        for index, (stage, channels) in enumerate(zip(stages, expected, strict=True)):
+            setting = f"neck.in_channels[{index}]"
+            check_channels(f"the backbone's output {index}", stage.size(1), setting, channels)
         upsampled = nn.functional.interpolate(low, shallow.shape[2:], mode="bilinear")
         return upsampled + self.lateral(shallow), low

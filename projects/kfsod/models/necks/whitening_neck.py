@@ -11,6 +11,8 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from kfsod.models.channels import check_channels
+
 
 class Tokens(NamedTuple):
     """The neck's maps, all channels-last: (N, H, W, channels).
@@ -55,6 +57,7 @@ class WhiteningNeck(nn.Module):
         self.register_buffer("basis", torch.eye(channels, principal_channels))
 
     def forward(self, blocks: Sequence[Tensor]) -> Tokens:
+        check_channels("the backbone", blocks[-1].size(1), "neck.channels", len(self.mean))
         dtype = (self.mean[None] @ self.basis).dtype  # Autocast's, if it is on.
         *early, last = (block.permute(0, 2, 3, 1).to(dtype) for block in blocks)
         centred = last - self.mean.to(dtype)

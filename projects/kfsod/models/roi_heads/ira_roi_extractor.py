@@ -11,6 +11,8 @@ from mmdet.models import SingleRoIExtractor
 from mmdet.registry import MODELS
 from torch import Tensor
 
+from kfsod.models.channels import check_channels
+
 
 @MODELS.register_module()
 class IRARoIExtractor(SingleRoIExtractor):
@@ -50,6 +52,8 @@ class IRARoIExtractor(SingleRoIExtractor):
 
     def align(self, feats: Sequence[Tensor], rois: Tensor) -> Tensor:
         """First-order features, shape (R, C, S, S)."""
+        given = feats[self.levels[0]].size(1)
+        check_channels("the neck", given, "bbox_roi_extractor.out_channels", self.out_channels)
         # The base class casts RoIs to the features' dtype, and in bfloat16 803 becomes 804.
         with torch.autocast(rois.device.type, enabled=False):
             return super().forward([feats[i].float().contiguous() for i in self.levels], rois)

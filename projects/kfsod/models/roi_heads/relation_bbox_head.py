@@ -10,6 +10,8 @@ from mmdet.registry import MODELS, TASK_UTILS
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, relu
 
+from kfsod.models.channels import check_channels
+
 
 class Regions(NamedTuple):
     """Query RoIs or class means: maps (R, C, 7, 7) and, with kernels, descriptors (R, D)."""
@@ -83,6 +85,8 @@ class RelationBBoxHead(nn.Module):
 
     def forward(self, query: Regions, support: Regions) -> tuple[Tensor, Tensor]:
         """Relate R regions to one class: logits (R, 2), match first, and deltas (R, 4)."""
+        given, expected = query.maps.size(1), self.box_fc.in_features
+        check_channels("the RoI extractor or shared_head", given, "bbox_head.in_channels", expected)
         summaries = torch.broadcast_tensors(*map(self._summarize, (query, support)))
         logits = self.global_head(torch.cat(summaries, dim=1))
         logits = logits + self.local_fc(relu(self._correlate(query, support)))

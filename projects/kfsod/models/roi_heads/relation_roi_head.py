@@ -14,6 +14,7 @@ from mmengine.model import BaseModule
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from kfsod.models.channels import check_channels
 from kfsod.models.targets import contrastive_targets
 from kfsod.structures import Candidates, ClassBank, Pairs, Proposals
 
@@ -42,6 +43,10 @@ class RelationRoIHead(BaseModule):
         self.bbox_roi_extractor = MODELS.build(bbox_roi_extractor)
         self.shared_head = MODELS.build(shared_head) if shared_head else torch.nn.Identity()
         self.bbox_head = MODELS.build(bbox_head)
+        if expected := self.bbox_head.descriptor_channels:
+            block = self.bbox_roi_extractor.kernel_block
+            given = block.out_channels if block else 0
+            check_channels("kernel_block", given, "bbox_head.descriptor_channels", expected)
         if train_cfg:
             self.assigner = TASK_UTILS.build(train_cfg.assigner)
             self.sampler = TASK_UTILS.build(train_cfg.sampler)

@@ -11,6 +11,7 @@ from mmengine import ConfigDict
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 
+from kfsod.models.channels import check_channels
 from kfsod.models.layers.rivals import against_rivals
 from kfsod.models.necks.whitening_neck import Tokens
 from kfsod.models.targets import background_weights, padded_targets, pick
@@ -45,6 +46,7 @@ class TokenRelationHead(nn.Module):
         super().__init__()
         self.roi_extractor = MODELS.build(roi_extractor)
         self.stride, self.train_cfg = stride, ConfigDict(train_cfg or {})
+        self.in_channels = in_channels
         self.layout = nn.Sequential(
             nn.Linear(self.roi_extractor.bins**2 * (in_channels + 1), channels),
             nn.LayerNorm(channels),
@@ -120,6 +122,8 @@ class TokenRelationHead(nn.Module):
                 (15 * (own - rival)).tanh(),
             ]
 
+        assert proposals.maps is not None
+        check_channels("rpn_head", proposals.maps.size(3), "roi_head.in_channels", self.in_channels)
         layout = self.roi_extractor.layout(feats, proposals.maps, boxes, vectors["mean"])
         x = self.layout(layout) + self.relations(torch.cat(relations, dim=2))
         x = nn.functional.gelu(self.norm(x + self.mix(x)))

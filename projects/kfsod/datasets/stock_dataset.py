@@ -1,0 +1,42 @@
+"""A benchmark's images as an ordinary MMDetection data set, for detectors with fixed classes."""
+
+from typing import Any
+
+from mmdet.datasets import BaseDetDataset
+from mmdet.registry import DATASETS
+
+from .benchmarks import Benchmark
+
+
+@DATASETS.register_module()
+class BenchmarkDataset(BaseDetDataset):
+    """The training images with their base classes or, in ``test_mode``, the test images.
+
+    Args:
+        benchmark: Supplied by the runner, from the config's ``benchmark``.
+        **kwargs: As for `BaseDetDataset`.
+    """
+
+    def __init__(self, benchmark: Benchmark, **kwargs: Any) -> None:
+        self.benchmark = benchmark
+        metainfo = dict(classes=benchmark.base, novel=(), protocol=benchmark.protocol)
+        super().__init__(metainfo=metainfo, **kwargs)
+
+    def load_data_list(self) -> list[dict]:
+        classes = self.benchmark.base
+        images = self.benchmark.test_images if self.test_mode else self.benchmark.train_images
+        return [
+            dict(
+                img_id=index,
+                img_path=str(image.path),
+                width=image.size[0],
+                height=image.size[1],
+                instances=[
+                    dict(bbox=box, bbox_label=int(label), ignore_flag=int(ignored))
+                    for box, label, ignored in zip(
+                        image.boxes.tolist(), image.labels(classes), image.ignored, strict=True
+                    )
+                ],
+            )
+            for index, image in enumerate(one.only(classes) for one in images)
+        ]

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Trains, tests, learns and detects with the kfsod of the environment $1, outside the checkout.
+set -euo pipefail
+bin="$(cd "$1/bin" && pwd)"
+scratch="$(mktemp -d)"
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+package() { "$bin/python" -c "import $1; print($1.__path__[0])"; }
+sample="$(package kfsod)/sample"
+
+"$bin/kfsod" train kfsod_demo --cfg-options train_cfg.max_iters=20
+"$bin/kfsod" train kfsod_demo --resume --cfg-options train_cfg.max_iters=40
+"$bin/kfsod" test kfsod_demo work_dirs/kfsod_demo/iter_40.pth
+"$bin/kfsod" detect "$sample/examples.json" "$sample/photos" --out found
+test -s found/detections.json
+
+if "$bin/python" -c "import mmcv._ext" 2>/dev/null; then
+    "$bin/python" "$(package mmdet)/.mim/tools/train.py" \
+        "$(package kfsod.configs)/mixed/kfsod_fpn.py" --cfg-options train_cfg.max_iters=5
+fi
+echo "All steps ran."
