@@ -121,6 +121,8 @@ def test_folders_of_crops_are_classes_even_if_one_is_called_train(tmp_path):
         ("a.xml", "<annotation><object><name>x</name></object></annotation>", "bndbox/xmin"),
         ("a.txt", "0 0,5 0,5 0,1 0,1", "line 1"),
         ("a.txt", "\n7 0.5 0.5 0.1 0.1", "line 2: class 7"),
+        ("a.txt", "0 nan 0.5 0.1 0.1", "no number"),
+        ("a.json", '{"shapes": [{"label": null, "points": [[0, 0], [9, 9]]}]}', "is empty"),
         ("a.txt", "0 50 50 10 10", "not pixels"),
     ],
 )

@@ -64,19 +64,22 @@ log_processor = dict(window_size=100)
 # What `kfsod learn` does with a user's examples.
 tuning = dict(
     seed=0,
+    # Views and steps grow with the number of boxes, up to these totals.
     views_per_box=25,
     view_cells=200_000,
     steps_per_box=25,
-    steps=400,
+    steps=250,
+    refit=dict(shrinkage=3.0, mean_share=0.5),
     queries=8,
     ways=16,
     shots=5,
     proposals=dict(nms_pre=96, max_per_img=16),
     lr=1.5e-3,
     metric_lr=1e-3,
-    shrinkage=1.0,
-    likeness=0.5,
-    margin=0.05,
+    # An unboxed cell may be an object if it reaches this share of the boxed cells' cosine to a
+    # class, and is within the margin of its best class. It then has this weight as background.
+    likeness=0.4,
+    margin=0.1,
     doubtful_weight=0.02,
-    score_thr=0.4,
+    score_thr=0.5,
 )

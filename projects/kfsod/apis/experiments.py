@@ -40,7 +40,7 @@ def train(
     override(cfg, options)
     if amp and torch.cuda.is_available():
         cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
-    elif amp:
+    elif amp and cfg.model.type == "KFSOD":
         cfg.model.autocast = True
     runner = _runner(cfg, name)
     runner.train()

@@ -108,8 +108,9 @@ class FewShotInferencer:
         model, scale = deepcopy(self._base), WorkingScale.from_examples(images)
         tuner = Tuner(model, images, names, scale, self.cfg.tuning, mirror)
 
-        summary = {name: ClassSummary(counts[name], []) for name in names}
         boxes, vectors, labels = tuner.describe_examples()
+        used = labels.bincount().tolist()
+        summary = {name: ClassSummary(used[label], []) for label, name in enumerate(names)}
         for index, resembles in find_suspects(vectors, labels, names):
             record, row = boxes[index]
             place = ", ".join(f"{value:.0f}" for value in record.boxes[row])
@@ -187,8 +188,7 @@ class FewShotInferencer:
                     results["predictions"].append(None)
                     results["visualization"] += [None] * return_vis
                     continue
-                found = self._detect(pixels)
-                found = found[found.scores >= threshold]
+                found = self._detect(pixels, threshold)
                 picture = (
                     draw(pixels, found, self.classes) if return_vis or saves_pictures else None
                 )
@@ -224,9 +224,9 @@ class FewShotInferencer:
         threshold = self.learnt.score_thr if score_thr is None else score_thr
         return Report.of(results, self.classes, threshold)
 
-    def _detect(self, pixels: np.ndarray) -> InstanceData:
+    def _detect(self, pixels: np.ndarray, score_thr: float = 0.0) -> InstanceData:
         bank = self.model.data_preprocessor.cast_data(self.learnt.bank)
-        found = search(self.model, bank, self.learnt.scale, pixels)
+        found = search(self.model, bank, self.learnt.scale, pixels, score_thr)
         return found[found.labels < len(self.classes)]
 
     def _prediction(self, image: ImageInput, found: InstanceData, as_sample: bool) -> Any:

@@ -28,11 +28,14 @@ _CHUNK = 2048
 
 
 @torch.no_grad()
-def search(model: KFSOD, bank: ClassBank, scale: WorkingScale, image: np.ndarray) -> InstanceData:
+def search(
+    model: KFSOD, bank: ClassBank, scale: WorkingScale, image: np.ndarray, score_thr: float = 0.0
+) -> InstanceData:
     """``bboxes``, ``scores`` and ``labels`` for a BGR image, best first, on the CPU."""
     levels = scale.levels(max(image.shape[:2]))
     found = [one for cells in levels for one in _search_level(model, bank, image, cells)]
     merged = InstanceData.cat(found)
+    merged = merged[merged.scores >= score_thr]  # Weaker boxes cannot suppress stronger ones.
     if not len(merged):
         return merged
     _, kept = batched_nms(
@@ -40,6 +43,7 @@ def search(model: KFSOD, bank: ClassBank, scale: WorkingScale, image: np.ndarray
     )
     merged = merged[kept]
     merged.scores = merged.scores * torch.where(_is_redundant(merged), _PART_PENALTY, 1)
+    merged = merged[merged.scores >= score_thr]
     return merged[merged.scores.argsort(descending=True, stable=True)]
 
 

@@ -4,6 +4,7 @@ Commands import torch when they run, so that `--help` is instant.
 """
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     practice.add_commands(commands)
     experiments.add_commands(commands)
     args = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show every class name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("kfsod: %(message)s"))
     logging.getLogger("kfsod").handlers = [handler]

@@ -82,7 +82,9 @@ class CropTokens(BaseTransform):
         low, high = results["gt_bboxes"].numpy().reshape(2, 2, 1) / self.stride
         xs, ys = (low + (high - low) * (np.arange(self.cells) + 0.5) / self.cells).astype(int)
         index = ys.clip(0, height - 1)[:, None] * width + xs.clip(0, width - 1)
-        crop = tokens.flatten(0, 1).index_select(0, torch.from_numpy(index.ravel()))
+        crop = tokens.flatten(0, 1).index_select(
+            0, torch.tensor(index.ravel(), device=tokens.device)
+        )
         return dict(
             results,
             img=crop.view(self.cells, self.cells, -1),

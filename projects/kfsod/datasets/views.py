@@ -20,6 +20,8 @@ _FILL = (104, 116, 124)
 _BACKGROUND_SHARE = 0.15
 # This share is turned by quarters. Most things are upright, and those seen from above are not.
 _TURNED_SHARE = 0.3
+# Past the budget of views, this many boxes of a class are still used.
+_MOST_BOXES = 50
 
 
 class View(NamedTuple):
@@ -45,7 +47,8 @@ def draw_views(
 ) -> Iterator[View]:
     """About `count` views, shared evenly among the classes and then among their boxes.
 
-    Each box gets at least one plain view. Each view's path is unique.
+    Each box, up to a limit per class, gets at least one plain view.
+    Each view's path is unique.
     """
     by_class = defaultdict(list)
     for index, image in enumerate(images):
@@ -54,8 +57,9 @@ def draw_views(
     plans: dict[int, list[tuple[int | None, bool]]] = defaultdict(list)
     for boxes in by_class.values():
         share = round(count * (1 - _BACKGROUND_SHARE) / len(by_class))
-        for turn in range(max(share, len(boxes))):
-            index, row = boxes[turn % len(boxes)]
+        order = rng.permutation(len(boxes)) if len(boxes) > _MOST_BOXES else range(len(boxes))
+        for turn in range(max(share, min(len(boxes), _MOST_BOXES))):
+            index, row = boxes[order[turn % len(boxes)]]
             plans[index].append((row, turn < len(boxes)))
     scenes = [index for index, image in enumerate(images) if not image.is_crop]
     empty = [index for index in scenes if not images[index].record.usable()]

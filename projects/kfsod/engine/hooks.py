@@ -79,7 +79,7 @@ class WhiteningHook(Hook):
 
 
 @torch.no_grad()
-def fit_neck(detector: Any, episodes: Iterable[Episode]) -> None:
+def fit_neck(detector: Any, episodes: Iterable[Episode], **settings: float) -> None:
     """Fit a detector's `WhiteningNeck` to the queries and examples of `episodes`."""
 
     def last_block(inputs: Sequence[Tensor]) -> Tensor:
@@ -92,4 +92,4 @@ def fit_neck(detector: Any, episodes: Iterable[Episode]) -> None:
         pooled.append(centre_weights(crops.new_tensor([0, 0, side, side]), side, side) @ crops)
         names += [examples.names[label] for label in examples.labels]
     labels = torch.from_numpy(np.unique(names, return_inverse=True)[1]).to(pooled[0].device)
-    detector.neck.fit(torch.cat(tokens), torch.cat(pooled), labels)
+    detector.neck.fit(torch.cat(tokens), torch.cat(pooled), labels, **settings)

@@ -84,11 +84,7 @@ class Tuner:
             for index in self.rng.permutation(len(by_class[name]))[:_BANK_VIEWS]
         ]
         everything = self._episode(chosen, self.classes, self.views)
-        if self.cfg.get("fit", 1):
-            old = self.model.neck.mean.clone()
-            self.model.neck.shrinkage = self.cfg.shrinkage
-            fit_neck(self.model, [everything])
-            self.model.neck.mean.lerp_(old, self.cfg.get("keep_mean", 0.0))
+        fit_neck(self.model, [everything], **self.cfg.refit)
         with torch.random.fork_rng(), torch.enable_grad():
             torch.manual_seed(self.cfg.seed)
             self._train(self._background_weights(everything))
@@ -99,7 +95,7 @@ class Tuner:
     def _train(self, background: dict[LabelledImage, Tensor]) -> None:
         cfg, model = self.cfg, self.model
         steps = min(cfg.steps, cfg.steps_per_box * self.boxes)
-        metric = model.neck.transform.requires_grad_(cfg.metric_lr > 0)
+        metric = model.neck.transform.requires_grad_()
         groups = [dict(params=model.parameters()), dict(params=[metric])]
         optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), foreach=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(

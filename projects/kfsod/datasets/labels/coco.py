@@ -7,13 +7,13 @@ from typing import Any
 from kfsod.datasets.record import LabelledImage
 from kfsod.errors import InputError
 
-from .entry import Box, Entry, reading
+from .entry import Box, Entry, as_name, reading
 
 
 def parse(file: Path, content: Any) -> list[Entry]:
     """The entries of a COCO file, given its decoded `content`."""
     with reading(file, "COCO"):
-        names = {str(one["id"]): str(one["name"]) for one in content["categories"]}
+        names = {str(one["id"]): as_name(one["name"]) for one in content["categories"]}
         entries: dict[str, Entry] = {}
         for image in content["images"]:
             size = int(float(image.get("width") or 0)), int(float(image.get("height") or 0))

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,8 @@ from kfsod.errors import InputError
 from .finder import ImageFinder
 
 logger = logging.getLogger(__name__)
+
+_CONTROL = re.compile(r"[\x00-\x1f]")
 
 
 class Box(NamedTuple):
@@ -64,6 +67,11 @@ def load_json(file: Path) -> Any:
         return json.loads(file.read_bytes())
 
 
+def as_name(value: object) -> str:
+    """A class name from JSON, where it may be a number or null."""
+    return "" if value is None else str(value)
+
+
 def to_records(entries: Iterable[Entry], root: Path) -> list[LabelledImage]:
     """Find each entry's image below `root`, and clip its boxes.
 
@@ -80,10 +88,16 @@ def to_records(entries: Iterable[Entry], root: Path) -> list[LabelledImage]:
         boxes: np.ndarray = np.array([box.corners for box in entry.boxes], np.float32).reshape(
             -1, 2, 2
         )
+        names = tuple(box.name for box in entry.boxes)
+        if not np.isfinite(boxes).all():
+            raise InputError(f"{entry.file}: a box of {path.name} has a corner that is no number")
+        if bad := [name for name in set(names) if not name.strip() or _CONTROL.search(name)]:
+            raise InputError(
+                f"{entry.file}: the class name {bad[0]!r} is empty or holds control characters"
+            )
         # Some tools keep the corners in the order of the drag.
         boxes = np.sort(boxes * size if entry.relative else boxes, axis=1).clip(0, size)
         sound = (boxes[:, 1] > boxes[:, 0]).all(axis=1)
-        names = tuple(box.name for box in entry.boxes)
         ignored = np.array([box.ignored for box in entry.boxes], bool)
         record = LabelledImage(path, size, boxes.reshape(-1, 4).astype(np.float32), names, ignored)
         if not sound.all():

@@ -5,7 +5,7 @@ from math import dist
 from pathlib import Path
 from typing import Any
 
-from .entry import Box, Entry, first_few, reading
+from .entry import Box, Entry, as_name, first_few, reading
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ def parse(file: Path, content: Any) -> Entry:
         objects: dict[tuple, list] = {}
         skipped = []
         for index, shape in enumerate(content["shapes"]):
-            name, kind = str(shape["label"]), shape.get("shape_type")
+            name, kind = as_name(shape["label"]), shape.get("shape_type")
             points = [(float(x), float(y)) for x, y in shape["points"]]
             if kind in _OPEN_SHAPES:
                 skipped.append(f"'{name}'")

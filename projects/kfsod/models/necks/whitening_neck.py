@@ -42,16 +42,14 @@ class WhiteningNeck(nn.Module):
     Args:
         channels: C.
         principal_channels: D.
-        shrinkage: Added to the within-class variances, as a multiple of their mean.
     """
 
     mean: Tensor
     transform: Tensor
     basis: Tensor
 
-    def __init__(self, channels: int, principal_channels: int, shrinkage: float = 1.0) -> None:
+    def __init__(self, channels: int, principal_channels: int) -> None:
         super().__init__()
-        self.shrinkage = shrinkage
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("transform", torch.eye(channels))
         self.register_buffer("basis", torch.eye(channels, principal_channels))
@@ -66,13 +64,22 @@ class WhiteningNeck(nn.Module):
         return Tokens(early, centred, whitened, unit, unit @ self.basis)
 
     @torch.no_grad()
-    def fit(self, tokens: Tensor, examples: Tensor, labels: Tensor) -> None:
+    def fit(
+        self,
+        tokens: Tensor,
+        examples: Tensor,
+        labels: Tensor,
+        shrinkage: float = 1.0,
+        mean_share: float = 1.0,
+    ) -> None:
         """Refine the current metric, which starts as the identity.
 
         Args:
             tokens: A sample of the last block's tokens from whole images, shape (any, C).
             examples: The same block pooled over each example's box, shape (S, C).
             labels: Shape (S,).
+            shrinkage: Added to the within-class variances, as a multiple of their mean.
+            mean_share: How far the centre moves towards the mean of `tokens`.
         """
         tokens, examples = tokens.float(), examples.float() @ self.transform
         groups = [examples[labels == label] for label in labels.unique()]
@@ -81,9 +88,7 @@ class WhiteningNeck(nn.Module):
         )
         variances, axes = torch.linalg.eigh(scatter)
         relative = variances / variances.mean().clamp(min=1e-12)
-        self.transform.copy_(
-            self.transform @ axes * (1 + relative / self.shrinkage).rsqrt() @ axes.T
-        )
-        self.mean.copy_(tokens.mean(dim=0))
+        self.transform.copy_(self.transform @ axes * (1 + relative / shrinkage).rsqrt() @ axes.T)
+        self.mean.lerp_(tokens.mean(dim=0), mean_share)
         unit = normalize((tokens - self.mean) @ self.transform, dim=1)
         self.basis.copy_(torch.linalg.eigh(unit.T.cov())[1][:, -self.basis.size(1) :])
