@@ -29,18 +29,18 @@ lint: $(INSTALLED)
 
 # Installs a built wheel, and the last commit by its git URL, and uses each outside the checkout.
 check-package: $(INSTALLED)
-	rm -rf build dist
+	rm -rf build dist work_dirs/package
 	$(BIN)/pip wheel --no-deps --wheel-dir dist .
-	$(PYTHON) -m venv build/venv
-	build/venv/bin/pip install dist/kfsod-*.whl
-	tools/smoke.sh build/venv
-	build/venv/bin/pip install --force-reinstall --no-deps 'git+file://$(CURDIR)'
-	tools/smoke.sh build/venv
+	$(PYTHON) -m venv work_dirs/package
+	work_dirs/package/bin/pip install dist/kfsod-*.whl
+	tools/smoke.sh work_dirs/package
+	work_dirs/package/bin/pip install --force-reinstall --no-deps 'git+file://$(CURDIR)'
+	tools/smoke.sh work_dirs/package
 
 # Builds upstream MMDetection 3.3 with compiled ops, on torch 2.1 and Python 3.10, and uses it.
 check-upstream:
-	micromamba create --yes --prefix $(CURDIR)/build/upstream --channel conda-forge \
+	micromamba create --yes --prefix $(CURDIR)/work_dirs/upstream --channel conda-forge \
 		python=3.10 mmdet=3.3.0 mmcv=2.1.0 mmengine torchvision 'setuptools<81' pip
-	build/upstream/bin/pip install 'numpy<2' numba safetensors timm
-	build/upstream/bin/pip install --no-deps .
-	tools/smoke.sh build/upstream
+	work_dirs/upstream/bin/pip install 'numpy<2' numba safetensors timm
+	work_dirs/upstream/bin/pip install --no-deps .
+	tools/smoke.sh work_dirs/upstream

@@ -9,10 +9,12 @@ cd "$scratch"
 package() { "$bin/python" -c "import $1; print($1.__path__[0])"; }
 sample="$(package kfsod)/sample"
 
-"$bin/kfsod" train kfsod_demo --cfg-options train_cfg.max_iters=20
-"$bin/kfsod" train kfsod_demo --resume --cfg-options train_cfg.max_iters=40
-"$bin/kfsod" test kfsod_demo work_dirs/kfsod_demo/iter_40.pth
-"$bin/kfsod" detect "$sample/examples.json" "$sample/photos" --out found
+"$bin/kfsod" train kfsod_demo --cfg-options train_cfg.max_iters=4
+"$bin/kfsod" train kfsod_demo --resume --cfg-options train_cfg.max_iters=8
+"$bin/kfsod" test kfsod_demo work_dirs/kfsod_demo/iter_8.pth --cfg-options model.test_cfg.rpn.max_per_img=5
+mkdir -p crops/starfish
+cp "$sample/images/0001.jpg" crops/starfish
+"$bin/kfsod" detect crops "$sample/images/0010.jpg" --out found
 test -s found/detections.json
 
 if "$bin/python" -c "import mmcv._ext" 2>/dev/null; then

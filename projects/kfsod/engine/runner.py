@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmdet.registry import DATASETS, RUNNERS, TASK_UTILS
+from mmdet.registry import DATASETS, TASK_UTILS
 from mmengine import Config
 from mmengine.dist import init_dist, is_distributed, is_main_process, master_only
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
+from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
 
@@ -34,7 +35,7 @@ def start_processes(cfg: Config) -> None:
         init_dist(launcher, **cfg.env_cfg.dist_cfg)
 
 
-@RUNNERS.register_module()
+@RUNNERS.register_module()  # MMDetection's train.py looks in the root registry.
 class FewShotRunner(Runner):
     """Hands a config's ``benchmark``, if it has one, to its data sets.
 
