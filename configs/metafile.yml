@@ -20,6 +20,11 @@ Models:
   Metadata:
     Training Data: VOC 2007 trainval, 2,693 images of COCO val2017
     Iterations: 7000
+  Results:
+  - Task: Few-Shot Object Detection
+    Dataset: VOC 2007 test, split 2 (VOC07 protocol)
+    Metrics:
+      novel AP50 (mean of 1, 3, 5 and 10 shots): 60.1
   Weights: projects/kfsod/zoo/kfsod_dinov2-216bcda9.safetensors
 - Name: kfsod_dinov2_voc_split1
   In Collection: KFSOD
@@ -27,6 +32,11 @@ Models:
   Metadata:
     Training Data: VOC 2007 trainval, base classes
     Iterations: 4000
+  Results:
+  - Task: Few-Shot Object Detection
+    Dataset: VOC 2007 test, split 1 (VOC07 protocol)
+    Metrics:
+      novel AP50 (mean of 1, 3, 5 and 10 shots): 67.7
   Weights: projects/kfsod/zoo/kfsod_dinov2_voc_split1-fdfd2b30.safetensors
 - Name: kfsod_dinov2_voc_split2
   In Collection: KFSOD
@@ -34,4 +44,21 @@ Models:
   Metadata:
     Training Data: VOC 2007 trainval, base classes
     Iterations: 4000
+  Results:
+  - Task: Few-Shot Object Detection
+    Dataset: VOC 2007 test, split 2 (VOC07 protocol)
+    Metrics:
+      novel AP50 (mean of 1, 3, 5 and 10 shots): 60.1
   Weights: projects/kfsod/zoo/kfsod_dinov2_voc_split2-da6afeaa.safetensors
+- Name: kfsod_dinov2_voc_split3
+  In Collection: KFSOD
+  Config: configs/kfsod_dinov2_voc_split3.py
+  Metadata:
+    Training Data: VOC 2007 trainval, base classes
+    Iterations: 4000
+  Results:
+  - Task: Few-Shot Object Detection
+    Dataset: VOC 2007 test, split 3 (VOC07 protocol)
+    Metrics:
+      novel AP50 (mean of 1, 3, 5 and 10 shots): 62.4
+  Weights: projects/kfsod/zoo/kfsod_dinov2_voc_split3-cac33680.safetensors

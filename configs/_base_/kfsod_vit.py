@@ -68,14 +68,14 @@ tuning = dict(
     views_per_box=25,
     view_cells=200_000,
     steps_per_box=25,
-    steps=250,
+    steps=160,  # More steps, or a faster metric, overfit the examples.
     refit=dict(shrinkage=3.0, mean_share=0.5),
     queries=8,
     ways=16,
     shots=5,
     proposals=dict(nms_pre=96, max_per_img=16),
     lr=1.5e-3,
-    metric_lr=1e-3,
+    metric_lr=1e-4,
     # An unboxed cell may be an object if it reaches this share of the boxed cells' cosine to a
     # class, and is within the margin of its best class. It then has this weight as background.
     likeness=0.4,
