@@ -31,7 +31,17 @@ def runner(tmp_path_factory):
     options = {
         "benchmark": dict(benchmark, _delete_=True),
         "work_dir": str(folder),
-        "train_cfg.max_iters": 400,
+        "train_cfg.max_iters": 900,
+        "optim_wrapper.optimizer.lr": 8e-4,
+        "train_dataloader.dataset.ways": 3,
+        "train_dataloader.dataset.balance": 1,
+        # These objects are large, so both stages read the low-resolution map, as in the paper.
+        "model.rpn_head.levels": [1],
+        "model.rpn_head.anchor_generator.strides": [16],
+        "model.rpn_head.anchor_generator.scales": [3, 5, 8],
+        "model.roi_head.bbox_roi_extractor.levels": [1],
+        "model.roi_head.bbox_roi_extractor.featmap_strides": [16],
+        "model.frozen": ["backbone"],
         "train_dataloader.dataset.shots": 1,
         "train_dataloader.dataset.pipeline": pipeline,
         "test_dataloader.dataset.pipeline": pipeline,

@@ -52,7 +52,7 @@ def _closest(candidates: list[Path], parts: list[str], label_file: Path) -> Path
         return (
             _shared(reversed(folders), reversed(parts[:-1])),
             _shared(path.parts, label_file.parts),
-            path.parent.name in label_file.stem,
+            path.parent.name in label_file.stem.split("_"),
             _shared(reversed(path.parent.parts), reversed(label_file.parent.parts)),
         )
 
