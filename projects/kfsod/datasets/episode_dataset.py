@@ -19,7 +19,7 @@ from kfsod.structures import Episode
 from .benchmarks import Benchmark
 from .benchmarks.base import ClassGroup
 from .episodes import EpisodeDrawer
-from .loading import load_examples, load_query
+from .loading import load_episode
 from .record import require_classes
 
 
@@ -68,9 +68,7 @@ class EpisodeDataset(Dataset):
         shares = np.array([len(drawer.pairs) for drawer in self.drawers]) / len(self)
         classes, examples, queries = self.drawers[rng.choice(len(shares), p=shares)].draw(rng)
         with _seeded(int(rng.integers(2**32))):
-            loaded = [load_query(image, classes, self.pipeline, training=True) for image in queries]
-            inputs, samples = map(list, zip(*loaded, strict=True))
-            return Episode(load_examples(examples, classes, self.support_pipeline), inputs, samples)
+            return load_episode(classes, examples, queries, self.pipeline, self.support_pipeline)
 
 
 @contextmanager

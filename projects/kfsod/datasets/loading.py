@@ -9,12 +9,25 @@ from mmdet.structures.bbox import HorizontalBoxes
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from kfsod.structures import Examples
+from kfsod.structures import Episode, Examples
 
 from .record import LabelledImage
 from .shots import BoxRef
 
 Pipeline = Callable[[dict], dict]
+
+
+def load_episode(
+    classes: Sequence[str],
+    boxes: Sequence[BoxRef],
+    queries: Sequence[LabelledImage],
+    pipeline: Pipeline,
+    support_pipeline: Pipeline,
+) -> Episode:
+    """A training episode: the examples in `boxes`, and `queries` labelled for `classes`."""
+    loaded = [load_query(image, classes, pipeline, training=True) for image in queries]
+    inputs, samples = map(list, zip(*loaded, strict=True))
+    return Episode(load_examples(boxes, classes, support_pipeline), inputs, samples)
 
 
 def load_examples(boxes: Sequence[BoxRef], classes: Sequence[str], pipeline: Pipeline) -> Examples:

@@ -16,12 +16,12 @@ from tqdm import tqdm
 from kfsod.datasets import CropTokens, LabelledImage
 from kfsod.datasets.episodes import EpisodeDrawer
 from kfsod.datasets.example_set import ExampleImage
-from kfsod.datasets.loading import load_examples, load_query
+from kfsod.datasets.loading import load_episode, load_examples
 from kfsod.datasets.scale import WorkingScale
 from kfsod.datasets.shots import BoxRef, boxes_by_class
 from kfsod.datasets.views import draw_views, window_cells
 from kfsod.models import KFSOD
-from kfsod.structures import ClassBank, Episode, Examples
+from kfsod.structures import ClassBank, Episode
 
 from .hooks import fit_neck
 
@@ -69,7 +69,8 @@ class Tuner:
     @torch.no_grad()
     def describe_examples(self) -> tuple[list[BoxRef], Tensor, Tensor]:
         """Each example, its first-order unit vector under the current weights, and its label."""
-        examples = self._examples([(view, 0) for view in self.plain.values()], self.classes)
+        boxes = [(view, 0) for view in self.plain.values()]
+        examples = load_examples(boxes, self.classes, self._crop)
         count = len(examples.labels)
         alone = examples._replace(names=("",) * count, labels=torch.arange(count))
         vectors = self.model.encode_support(alone).features["mean"]
@@ -159,13 +160,10 @@ class Tuner:
     def _episode(
         self, boxes: Sequence[BoxRef], classes: Sequence[str], views: Sequence[LabelledImage]
     ) -> Episode:
-        loaded = [load_query(view, classes, self._load, training=True) for view in views]
-        inputs, samples = map(list, zip(*loaded, strict=True))
-        return Episode(self._examples(boxes, classes), inputs, samples)
+        return load_episode(classes, boxes, views, self._load, self._crop)
 
-    def _examples(self, boxes: Sequence[BoxRef], classes: Sequence[str]) -> Examples:
-        crop = CropTokens(self.stride)
-        return load_examples(boxes, classes, lambda results: crop(self._load(results)))
+    def _crop(self, results: dict) -> dict:
+        return CropTokens(self.stride)(self._load(results))
 
     def _load(self, results: dict) -> dict:
         tokens = self.tokens[results["record"].path]
