@@ -1,9 +1,7 @@
 """What the DINOv2 model's heads cost beside its backbone, on one VOC-sized photo at a time."""
 
-from collections.abc import Callable
 from functools import partial
 from statistics import median
-from time import perf_counter
 
 import torch
 from mmdet.structures import DetDataSample
@@ -13,14 +11,9 @@ from kfsod.datasets.benchmarks.sample import SAMPLE
 from kfsod.datasets.images import read_image
 from kfsod.datasets.token_transforms import resize
 from kfsod.structures import ClassBank, Examples
+from timing import seconds
 
 SIZE = (336, 448)
-
-
-def seconds(call: Callable[[], object]) -> float:
-    start = perf_counter()
-    call()
-    return perf_counter() - start
 
 
 @torch.no_grad()

@@ -22,9 +22,9 @@ Models:
     Iterations: 7000
   Results:
   - Task: Few-Shot Object Detection
-    Dataset: VOC 2007 test, split 2 (VOC07 protocol)
+    Dataset: Aquarium, BCCD, playing cards, NWPU VHR-10 and its ships
     Metrics:
-      novel AP50 (mean of 1, 3, 5 and 10 shots): 60.1
+      AP50 (10 boxes per class, after tuning): 70.9
   Weights: projects/kfsod/zoo/kfsod_dinov2-216bcda9.safetensors
 - Name: kfsod_dinov2_voc_split1
   In Collection: KFSOD

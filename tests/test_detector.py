@@ -6,7 +6,7 @@ from mmengine.dataset import Compose
 import toy
 from kfsod.apis import load_config
 from kfsod.datasets.loading import load_examples, load_query
-from kfsod.models.roi_heads.relation_roi_head import hardest_examples
+from kfsod.models.roi_heads.relation_roi_head import hardest_examples, merge_regions
 from kfsod.structures import Episode
 
 EXTRACTOR = "model.roi_head.bbox_roi_extractor"
@@ -53,6 +53,12 @@ def test_the_full_size_model_trains(tmp_path):
         {"model.roi_head.bbox_head.descriptor_channels": None},
         {"model.roi_head.bbox_head.first_order": False},
         {"model.autocast": True},
+        {
+            f"{EXTRACTOR}.kernel_levels": [1],
+            f"{EXTRACTOR}.kernel_strides": [16],
+            "model.frozen": ["neck"],
+        },
+        {"model.roi_head.bbox_head.local_conv": False, "model.roi_head.bbox_head.channels": 8},
     ],
     ids=str,
 )
@@ -93,3 +99,27 @@ def test_a_batch_equals_one_by_one_and_boxes_are_in_original_pixels(tmp_path):
         alone = model.predict([image], [sample], bank)[0].pred_instances
         torch.testing.assert_close(found.bboxes, alone.bboxes)
         assert (found.bboxes <= torch.tensor(size * 2)).all() and found.bboxes.max() > 128
+
+
+def test_proposals_merge_only_within_an_image_and_into_the_best():
+    rois = torch.tensor(
+        [[0, 0, 0, 10, 10], [0, 0, 0, 10, 11], [0, 0, 0, 10, 30], [1, 0, 0, 10, 10.0]]
+    )
+    kept, nearest = merge_regions(rois, torch.tensor([0.5, 0.9, 0.1, 0.2]), 0.7)
+    assert kept[nearest].tolist() == [1, 1, 2, 3]
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("merge_iou", [0.999, 1])
+def test_sharing_equal_regions_gives_each_class_its_own_result(tmp_path, merge_iou):
+    options = {"model.roi_head.merge_iou": merge_iou, "model.test_cfg.rcnn.score_thr": 0}
+    model, one = build(toy.tiny_options() | options).eval(), episode(tmp_path)
+    model.rpn_head.rpn_reg.weight.zero_()  # All classes then propose from the same boxes.
+    bank = model.encode_support(one.examples)
+    together = model.predict(one.inputs, one.data_samples, bank)[0].pred_instances
+    for label in range(2):
+        features = {key: value[[label]] for key, value in bank.features.items()}
+        own = bank._replace(names=("",), features=features)
+        alone = model.predict(one.inputs, one.data_samples, own)[0].pred_instances
+        found = together[together.labels == label]
+        torch.testing.assert_close((found.bboxes, found.scores), (alone.bboxes, alone.scores))

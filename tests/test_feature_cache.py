@@ -1,4 +1,6 @@
+import multiprocessing
 import os
+import signal
 
 import pytest
 import torch
@@ -53,6 +55,26 @@ def test_an_interrupted_write_leaves_nothing(fetch, tmp_path, monkeypatch):
         patch.setattr(type(tmp_path), "write_bytes", interrupt)
         fetch(image)
     assert not list((tmp_path / "cache").iterdir())
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it forks")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_writer_killed_halfway_is_not_read_back(fetch, tmp_path):
+    def die(path, data):
+        with path.open("wb") as file:
+            file.write(data[: len(data) // 2])
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def doomed():
+        type(tmp_path).write_bytes = die
+        fetch(image)
+
+    image = toy.write(tmp_path / "a", "pixels")
+    writer = multiprocessing.get_context("fork").Process(target=doomed)
+    writer.start()
+    writer.join(30)
+    assert writer.exitcode == -signal.SIGKILL and any((tmp_path / "cache").glob(".*.partial"))
+    assert fetch(image) and not fetch(image)
 
 
 @pytest.mark.parametrize("length", [0, 5000])

@@ -85,7 +85,9 @@ def test_autocast_accumulates_in_float32(method, dtype):
     rois = torch.tensor([[0, 9, 3, 801, 300.0]])
     with torch.autocast("cpu", torch.bfloat16):
         grams = integral_roi_gram(features, rois, 1 / 8, method)
-    torch.testing.assert_close(grams, reference(features.double(), rois, 1 / 8).float())
+    rounded_once = dtype == torch.bfloat16 and method != "streamed"
+    expected = reference(features.double(), rois, 1 / 8).float()
+    torch.testing.assert_close(grams, expected, rtol=2**-8 if rounded_once else 2e-6, atol=1e-5)
 
 
 @pytest.mark.parametrize(

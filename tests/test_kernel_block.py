@@ -88,6 +88,10 @@ def slow_descriptor(block, features, roi, centred):
     return torch.cat(parts)
 
 
+def layer(method):
+    return dict(type="IntegralRoIGram", method=method)
+
+
 def random_block(channels, **settings):
     block = KernelBlock(channels, **settings).double()
     for parameter in block.parameters():
@@ -107,7 +111,9 @@ def random_block(channels, **settings):
 )
 def test_matches_the_formulas_on_full_matrices(mode, pooling, seed, channels, ratio, method):
     torch.manual_seed(seed)
-    block = random_block(channels, mode=mode, pooling=pooling, sketch_ratio=ratio, method=method)
+    block = random_block(
+        channels, mode=mode, pooling=pooling, sketch_ratio=ratio, gram_layer=layer(method)
+    )
     features = torch.randn(2, channels, 7, 9, dtype=torch.float64)
     features[:, torch.randint(channels, (4,))] = 0
     rois = torch.tensor([[0, 0, 0, 18, 14], [1, 3, 2, 11, 9], [1, 17.5, 13.5, 17.6, 13.6]])
@@ -118,7 +124,7 @@ def test_matches_the_formulas_on_full_matrices(mode, pooling, seed, channels, ra
 @pytest.mark.parametrize("mode", ["centred", "literal"])
 @pytest.mark.parametrize("ratio", [1, 2])
 def test_gradcheck(mode, ratio):
-    block = random_block(27, mode=mode, sketch_ratio=ratio, method="streamed", eta=3)
+    block = random_block(27, mode=mode, sketch_ratio=ratio, gram_layer=layer("streamed"), eta=3)
     features = torch.randn(1, 27, 3, 4, dtype=torch.float64, requires_grad=True)
     rois = torch.tensor([[0, 0, 0, 4, 3], [0, 1, 1, 3, 3.0]])
     assert torch.autograd.gradcheck(lambda x: block(x, rois, 1), features, fast_mode=True)
@@ -131,7 +137,7 @@ def test_float32_sweeps_stay_close_where_channels_are_dead(mode):
     features[:, :, 30:, :10] = 0
     features.requires_grad_()
     rois = torch.tensor([[0, 52, 32, 60, 40], [0, 59, 39, 60, 40], [0, 2, 32, 8, 40.0]])
-    block = KernelBlock(128, mode=mode, method="streamed")
+    block = KernelBlock(128, mode=mode, gram_layer=layer("streamed"))
     pooled = torch.cat(block.pool(features, rois, 1), dim=1)
     pooled.sum().backward()
     assert features.grad.isfinite().all()

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mmdet.evaluation.functional import eval_map
 
-from kfsod.evaluation import FewShotCOCOMetric, FewShotVOCMetric, FSODMetric
+from kfsod.evaluation import BreakEvenMetric, FewShotCOCOMetric, FewShotVOCMetric, FSODMetric
 from kfsod.evaluation.matching import ImageResult, class_curves
 
 BOX, FAR = [0, 0, 10, 10], [50, 50, 60, 60]
@@ -100,3 +100,15 @@ def test_episodes_are_scored_one_by_one():
     truth = [(BOX, 1, False)]
     results = [result([(BOX, 1, 0.1)], truth, task=0), result([(FAR, 1, 0.9)], truth, task=1)]
     assert scores(FSODMetric(), results)["P/novel_AP50"] == 50  # Pooled, they would give 25.
+
+
+@given(seed=st.integers(0, 999))
+def test_break_even_is_the_share_right_among_as_many_detections_as_objects(seed):
+    rng = np.random.default_rng(seed)
+    right, objects = rng.random(rng.integers(1, 12)) < 0.6, 12 - rng.integers(6)
+    right[objects:] &= right.sum() < objects
+    results = [result([], [(BOX, 0, False)])] * (objects - right.sum())
+    for rank, is_right in enumerate(right):
+        results.append(result([(BOX, 0, 1 - rank / 20)], [(BOX, 0, False)] * int(is_right)))
+    ((_, score),) = BreakEvenMetric().class_scores(results)["BEP"]
+    assert score == pytest.approx(right[:objects].sum() / objects)

@@ -31,8 +31,9 @@ def run(inputs, folder, formats=()):
     output = OutputFolder(folder, formats)
     for image in output.open(inputs):
         picture = draw(np.zeros((64, 96, 3), np.uint8), detections(), NAMES)
-        output.add(image, (96, 64), detections(), NAMES, picture)
+        output.add(image, (96, 64), detections(), NAMES, dict(drawn=picture))
     output.write(NAMES)
+    output.remove_earlier()
 
 
 @pytest.mark.parametrize("export", ["detections.json", "voc", "yolo"])
@@ -70,6 +71,23 @@ def test_inputs_and_other_peoples_files_are_never_overwritten(tmp_path):
     run(image, tmp_path / "ours")
     with pytest.raises(InputError, match="would be overwritten"):
         run(tmp_path / "ours/drawn", tmp_path / "ours")
+
+
+@pytest.mark.parametrize("name", ["voc/a.xml", "voc/mine.xml", "detections.json"])
+def test_a_second_run_keeps_what_the_user_corrected_or_added(tmp_path, name):
+    image = toy.picture(tmp_path / "a.jpg")
+    run(image, tmp_path / "out", ["voc"])
+    file = toy.write(tmp_path / "out" / name, "corrected")
+    with pytest.raises(InputError, match=f"{file.name}: .* not ours"):
+        run(image, tmp_path / "out", ["voc"])
+    assert file.read_text() == "corrected"
+
+
+def test_a_second_run_leaves_nothing_of_the_first(tmp_path):
+    run(toy.picture(tmp_path / "é\n.jpg"), tmp_path / "out", ["voc", "csv"])
+    run(toy.picture(tmp_path / "b.jpg"), tmp_path / "out")
+    left = {file.name for file in (tmp_path / "out").rglob("[!.]*.*")}
+    assert left == {"b.jpg", "detections.json"}
 
 
 def test_names_are_drawn_only_with_a_font_that_has_them():

@@ -41,11 +41,32 @@ class Spy(Hook):
 '''
 
 
-def launch(folder, script, *arguments):
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    settings = dict(PYTHON=sys.executable, PORT=str(port), PYTHONPATH=str(folder))
+        return str(probe.getsockname()[1])
+
+
+def as_slurm_tasks(*arguments):
+    """Run two processes with the variables that `srun` sets, and return the first's output."""
+    shared = dict(SLURM_NTASKS="2", SLURM_NODELIST="localhost", GLOO_SOCKET_IFNAME="lo")
+    shared |= dict(MASTER_ADDR="127.0.0.1", MASTER_PORT=free_port(), OMP_NUM_THREADS="1")
+    tasks = [
+        subprocess.Popen(
+            [sys.executable, *arguments],
+            env=os.environ | shared | dict(SLURM_PROCID=rank, SLURM_LOCALID=rank),
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for rank in "01"
+    ]
+    outputs = [task.communicate(timeout=200)[0] for task in tasks]
+    assert [task.returncode for task in tasks] == [0, 0]
+    return outputs[0]
+
+
+def launch(folder, script, *arguments):
+    settings = dict(PYTHON=sys.executable, PORT=free_port(), PYTHONPATH=str(folder))
     done = subprocess.run(
         [TOOLS / script, *arguments],
         env=os.environ | settings | dict(GLOO_SOCKET_IFNAME="lo"),
@@ -54,7 +75,6 @@ def launch(folder, script, *arguments):
         timeout=200,
     )
     assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it names Linux's loopback interface")
@@ -75,7 +95,8 @@ def test_two_ranks_differ_in_episodes_and_agree_on_all_else(custom, tmp_path):
     assert first["sketch"] == second["sketch"] and first["sketch"][0] != first["sketch"][-1]
 
     checkpoint = str(tmp_path / "run/iter_8.pth")
-    output = launch(tmp_path, "dist_test.sh", config, checkpoint, "2")
+    output = as_slurm_tasks(TOOLS / "test.py", config, checkpoint, "--launcher", "slurm")
+    assert "World size: 2" in output
     for key, score in apis.test(config, checkpoint).items():
         assert f"{key}: {score:.4f}" in output
 

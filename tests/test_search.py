@@ -59,7 +59,7 @@ def test_every_object_is_found_once_in_original_pixels(size):
     xs, ys = range(20, size[0] - 60, 330), range(20, size[1] - 60, 370)
     boxes = [(x, y, x + 50, y + 44) for x in xs for y in ys]
     scale = WorkingScale.from_examples(examples((1000, 800), [(20, 20, 70, 64)]))
-    found = search(BlobFinder(), None, scale, scene(size, boxes))
+    found = search(BlobFinder(), None, scale, scene(size, boxes)).pred_instances
     found = found.bboxes[found.scores > 0.5].numpy()
     assert len(found) == len(boxes)
     assert np.abs(found[:, None] - boxes).max(axis=2).min(axis=0).max() < 12

@@ -19,7 +19,7 @@ from kfsod.datasets.benchmarks.sample import SAMPLE
 from kfsod.datasets.images import read_image
 from kfsod.errors import InputError
 from kfsod.models import FrozenViT
-from kfsod.models.backbones import frozen_vit
+from kfsod.models.backbones import frozen
 from test_detector import check_training_step
 
 NAME = "vit_small_patch14_dinov2.lvd142m"
@@ -33,8 +33,8 @@ ZOO = [
 @pytest.mark.parametrize("native", [True, False])
 def test_tokens_match_timm_in_float32(native, monkeypatch):
     if not native:
-        monkeypatch.setattr(frozen_vit, "has_native_bfloat16", lambda device: False)
-        monkeypatch.setattr(frozen_vit, "_load", frozen_vit._load.__wrapped__)
+        monkeypatch.setattr(frozen, "has_native_bfloat16", lambda device: False)
+        monkeypatch.setattr(frozen, "_networks", {})
     image = torch.from_numpy(read_image(SAMPLE / "images/0001.jpg")[140:280, 70:266].copy())
     vit = timm.create_model(NAME, pretrained=True, dynamic_img_size=True).eval()
     rgb = (image.flip(2) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(

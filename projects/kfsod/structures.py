@@ -21,12 +21,14 @@ class Examples(NamedTuple):
         inputs: S crops of one size.
         boxes: In each crop's pixels, shape (S, 4).
         labels: Shape (S,). Every class has at least one example.
+        zooms: Each crop's pixels per pixel of its image, where a pipeline says so.
     """
 
     names: tuple[str, ...]
     inputs: list[Tensor]
     boxes: Tensor
     labels: Tensor
+    zooms: Sequence[float] = ()
 
 
 class Episode(NamedTuple):
@@ -43,7 +45,7 @@ class ClassBank(NamedTuple):
     Attributes:
         names: The L class names.
         shots: The examples behind each class, shape (L,).
-        features: Means over each class's examples, each of shape (L, ...).
+        features: For KFSOD, means over each class's examples, each of shape (L, ...).
     """
 
     names: tuple[str, ...]

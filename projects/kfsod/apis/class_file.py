@@ -37,10 +37,11 @@ class LearntClasses:
 
     Attributes:
         model: The base model's zoo name, or its config's stem.
-        base_weights: The `fingerprint` of that model's weights before tuning.
+        base_weights: The `fingerprint` of that model's weights before tuning. It is empty
+            for a model that learns from scratch.
         weights: The tuned weights.
         bank: Under those weights. Negative classes come last.
-        scale: The working scale.
+        scale: The working scale, for a model that has one.
         score_thr: The default threshold.
         examples: Enough to learn the classes again under any model.
     """
@@ -49,7 +50,7 @@ class LearntClasses:
     base_weights: str
     weights: dict[str, Tensor]
     bank: ClassBank
-    scale: WorkingScale
+    scale: WorkingScale | None
     score_thr: float
     examples: list[ExampleImage]
 
@@ -71,7 +72,7 @@ class LearntClasses:
                 model=self.model,
                 base_weights=self.base_weights,
                 classes=self.bank.names,
-                scale=asdict(self.scale),
+                scale=self.scale and asdict(self.scale),
                 score_thr=self.score_thr,
                 examples=[_describe(example) for example in self.examples],
             )
@@ -108,7 +109,7 @@ class LearntClasses:
                 header["base_weights"],
                 group("weights/"),
                 ClassBank(tuple(header["classes"]), tensors["shots"], group("bank/")),
-                WorkingScale(**header["scale"]),
+                header["scale"] and WorkingScale(**header["scale"]),
                 header["score_thr"],
                 [
                     _restore(one, tensors[f"examples/{i}"])

@@ -19,7 +19,7 @@ Options = Mapping[str, Any]
 def load_config(config: str | Path, options: Options | None = None) -> Config:
     """Read a config file, or the packaged config with that stem, and apply `options`."""
     packaged = {
-        file.stem: file for file in CONFIGS.rglob("kfsod_*.py") if file.parent.name != "_base_"
+        file.stem: file for file in CONFIGS.rglob("[!_]*.py") if file.parent.name != "_base_"
     }
     file = Path(config) if Path(config).is_file() else packaged.get(str(config))
     if file is None:

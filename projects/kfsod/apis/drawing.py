@@ -18,12 +18,7 @@ _LONGEST_SIDE = 4096
 
 def draw(image: np.ndarray, found: InstanceData, names: Sequence[str]) -> Image.Image:
     """Draw `found`, whose labels index `names`, on a copy of a BGR image."""
-    zoom = min(1, _LONGEST_SIDE / max(image.shape))
-    if zoom < 1:
-        image = resize(
-            image, (max(1, round(image.shape[1] * zoom)), max(1, round(image.shape[0] * zoom)))
-        )
-    picture = Image.fromarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB))
+    picture, zoom = _canvas(image)
     pen, unit = ImageDraw.Draw(picture), max(1.0, min(max(picture.size), 2000) / 800)
     rows = zip(
         (found.bboxes * zoom).tolist(), found.labels.tolist(), found.scores.tolist(), strict=True
@@ -39,6 +34,22 @@ def draw(image: np.ndarray, found: InstanceData, names: Sequence[str]) -> Image.
         pen.rectangle((x, y, x + width + 4, y + height + 2), fill=colour(label))
         pen.text((x + 2, y), text, "black", font)
     return picture
+
+
+def draw_heat(image: np.ndarray, scores: np.ndarray) -> Image.Image:
+    """A grid of `scores`, from dark at 0 to yellow at 1, over a dimmed copy of a BGR image."""
+    picture, _ = _canvas(image)
+    levels = cv2.resize((255 * scores).astype(np.uint8), picture.size)
+    heat, _ = _canvas(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO))
+    return Image.blend(picture.convert("L").convert("RGB"), heat, 0.65)
+
+
+def _canvas(image: np.ndarray) -> tuple[Image.Image, float]:
+    zoom = min(1, _LONGEST_SIDE / max(image.shape))
+    if zoom < 1:
+        width, height = (max(1, round(side * zoom)) for side in image.shape[1::-1])
+        image = resize(image, (width, height))
+    return Image.fromarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB)), zoom
 
 
 def colour(label: int) -> tuple[int, ...]:

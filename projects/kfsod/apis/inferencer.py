@@ -4,10 +4,11 @@ import logging
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from mmdet.structures import DetDataSample
+from mmengine import Config
 from mmengine.structures import InstanceData
 from tqdm import tqdm
 
@@ -18,12 +19,13 @@ from kfsod.datasets.record import count_boxes
 from kfsod.datasets.scale import WorkingScale
 from kfsod.datasets.transforms import read_pixels
 from kfsod.engine.checkpoints import load_weights
+from kfsod.engine.scratch import train_on_examples
 from kfsod.engine.tuning import Tuner
 from kfsod.errors import InputError
 from kfsod.evaluation.matching import ImageResult
 
 from .class_file import SUFFIX, LearntClasses, fingerprint
-from .drawing import draw
+from .drawing import draw, draw_heat
 from .inputs import (
     ExampleSource,
     ImageInput,
@@ -35,27 +37,20 @@ from .inputs import (
 )
 from .output_folder import OutputFolder
 from .report import Report
-from .review import find_suspects
+from .review import ClassSummary, summarize
 from .search import search
-from .zoo import load_model
+from .zoo import learns_from_scratch, load_model
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "kfsod_dinov2"
 
 
-class ClassSummary(NamedTuple):
-    """How many examples a class used, and a line on each that looks wrong."""
-
-    examples: int
-    suspects: list[str]
-
-
 class FewShotInferencer:
     """Call `learn` or `load`, and then the inferencer itself, as one calls `DetInferencer`.
 
     Args:
-        model: A zoo name, or a config file.
+        model: A zoo name, "local_descriptor", or a config file.
         weights: A checkpoint or a safetensors file. Default: the zoo's.
         device: Default: a GPU if there is one.
     """
@@ -69,7 +64,9 @@ class FewShotInferencer:
         self._base, self.cfg = load_model(model, weights, device)
         if "tuning" not in self.cfg:
             raise InputError(f"{model}: has no `tuning` recipe; `kfsod train --finetune` tunes it")
-        self.model_name, self._base_weights = Path(model).stem, fingerprint(self._base.state_dict())
+        self.model_name, self._base_weights = Path(model).stem, ""
+        if not learns_from_scratch(self.cfg):
+            self._base_weights = fingerprint(self._base.state_dict())
         self.model = self._base
         self._learnt: LearntClasses | None = None
 
@@ -91,7 +88,7 @@ class FewShotInferencer:
         complete: bool = False,
         mirror: bool = True,
     ) -> dict[str, ClassSummary]:
-        """Tune the base model on examples, in place of any classes learnt before.
+        """Tune or train the model on examples, in place of any classes learnt before.
 
         Args:
             examples: Label files, exported folders, dicts of ``image``, ``bboxes`` and
@@ -105,20 +102,16 @@ class FewShotInferencer:
         images = gather_examples(as_list(examples), as_list(negatives), complete)
         counts = count_boxes(image.record for image in images)
         names = sorted(counts, key=lambda name: (is_negative(name), name))
-        model, scale = deepcopy(self._base), WorkingScale.from_examples(images)
-        tuner = Tuner(model, images, names, scale, self.cfg.tuning, mirror)
-
-        boxes, vectors, labels = tuner.describe_examples()
-        used = labels.bincount().tolist()
-        summary = {name: ClassSummary(used[label], []) for label, name in enumerate(names)}
-        for index, resembles in find_suspects(vectors, labels, names):
-            record, row = boxes[index]
-            place = ", ".join(f"{value:.0f}" for value in record.boxes[row])
-            reason = f"looks more like '{resembles}'" if resembles else "looks unlike the others"
-            summary[record.names[row]].suspects.append(f"{record.path} ({place}) {reason}")
-
-        bank, threshold = tuner.run(), self.cfg.tuning.score_thr
-        self.model = model
+        model, scale = deepcopy(self._base), None
+        if learns_from_scratch(self.cfg):
+            bank = train_on_examples(model, images, names, self.cfg, mirror)
+            summary = {n: ClassSummary(int(k), []) for n, k in zip(names, bank.shots, strict=True)}
+        else:
+            scale = WorkingScale.from_examples(images)
+            tuner = Tuner(model, images, names, scale, self.cfg.tuning, mirror)
+            summary = summarize(*tuner.describe_examples(), names)
+            bank = tuner.run()
+        self.model, threshold = model, self.cfg.tuning.score_thr
         self._learnt = LearntClasses(
             self.model_name, self._base_weights, model.state_dict(), bank, scale, threshold, images
         )
@@ -134,8 +127,8 @@ class FewShotInferencer:
         if learnt.base_weights != self._base_weights:
             raise InputError(
                 f"{file}: was learnt with other weights, those of {learnt.model} "
-                f"({learnt.base_weights}). Choose that model, or learn its examples again "
-                f"under this one: kfsod learn {file} --out {file}"
+                f"({learnt.base_weights or 'none'}). Choose that model, or learn its examples "
+                f"again under this one: kfsod learn {file} --out {file}"
             )
         model = deepcopy(self._base)
         load_weights(model, learnt.weights, file)
@@ -150,6 +143,7 @@ class FewShotInferencer:
         out_dir: str | Path = "",
         formats: Sequence[str] = (),
         no_save_vis: bool = False,
+        heat_maps: bool = False,
         return_vis: bool = False,
         return_datasamples: bool = False,
     ) -> dict[str, list]:
@@ -163,6 +157,7 @@ class FewShotInferencer:
                 is written even if the run is interrupted.
             formats: Also write these: "yolo", "voc", "csv".
             no_save_vis: Do not write the pictures.
+            heat_maps: Also draw where each image resembles the examples (local_descriptor).
             return_vis: Return the pictures, as RGB arrays.
             return_datasamples: Return a `DetDataSample` in place of each dict.
 
@@ -172,6 +167,8 @@ class FewShotInferencer:
             that cannot be read has its message there, and a prediction of None.
         """
         threshold = self.learnt.score_thr if pred_score_thr is None else pred_score_thr
+        if heat_maps:
+            require_heat_maps(self.cfg)
         output = OutputFolder(Path(out_dir), formats) if out_dir else None
         images = list_images(inputs) if output is None else output.open(inputs)
         results: dict[str, list] = dict(predictions=[], visualization=[], errors=[])
@@ -188,21 +185,24 @@ class FewShotInferencer:
                     results["predictions"].append(None)
                     results["visualization"] += [None] * return_vis
                     continue
-                found = self._detect(pixels, threshold)
-                picture = (
-                    draw(pixels, found, self.classes) if return_vis or saves_pictures else None
-                )
+                sample = self._detect(pixels, threshold)
+                found, pictures = sample.pred_instances, {}
+                if return_vis or saves_pictures:
+                    drawn = draw(pixels, found, self.classes)
+                    if return_vis:
+                        results["visualization"].append(np.asarray(drawn))
+                    pictures = {} if no_save_vis else dict(drawn=drawn)
                 if output is not None:
-                    size = pixels.shape[1], pixels.shape[0]
-                    output.add(
-                        image, size, found, self.classes, picture if saves_pictures else None
-                    )
-                if return_vis:
-                    results["visualization"].append(np.asarray(picture))
+                    if heat_maps:
+                        heat = sample.heat_map[: len(self.classes)].amax(dim=0)
+                        pictures["heat"] = draw_heat(pixels, heat.numpy())
+                    output.add(image, pixels.shape[1::-1], found, self.classes, pictures)
                 results["predictions"].append(self._prediction(image, found, return_datasamples))
         finally:
             if output is not None:
                 output.write(self.classes)
+        if output is not None:
+            output.remove_earlier()
         return results
 
     def evaluate(self, labelled_set: str | Path, score_thr: float | None = None) -> Report:
@@ -218,16 +218,19 @@ class FewShotInferencer:
             logger.warning("not both learnt and labelled, so not scored: %s", ", ".join(unscored))
         results = []
         for record in tqdm(records, "Detecting", leave=False, disable=None):
-            found, truth = self._detect(read_pixels(record)).numpy(), record.only(self.classes)
+            found = self._detect(read_pixels(record)).pred_instances.numpy()
+            truth = record.only(self.classes)
             objects = truth.boxes, truth.labels(self.classes), truth.ignored
             results.append(ImageResult(found.bboxes, found.labels, found.scores, *objects))
         threshold = self.learnt.score_thr if score_thr is None else score_thr
         return Report.of(results, self.classes, threshold)
 
-    def _detect(self, pixels: np.ndarray, score_thr: float = 0.0) -> InstanceData:
+    def _detect(self, pixels: np.ndarray, score_thr: float = 0.0) -> DetDataSample:
         bank = self.model.data_preprocessor.cast_data(self.learnt.bank)
-        found = search(self.model, bank, self.learnt.scale, pixels, score_thr)
-        return found[found.labels < len(self.classes)]
+        sample = search(self.model, bank, self.learnt.scale, pixels, score_thr)
+        found = sample.pred_instances
+        sample.pred_instances = found[found.labels < len(self.classes)]
+        return sample
 
     def _prediction(self, image: ImageInput, found: InstanceData, as_sample: bool) -> Any:
         path = str(image) if isinstance(image, Path) else None
@@ -237,6 +240,11 @@ class FewShotInferencer:
             return DetDataSample(pred_instances=found, metainfo=dict(img_path=path))
         fields = {key: value.tolist() for key, value in found.items()}
         return dict(fields, label_names=names, img_path=path)
+
+
+def require_heat_maps(cfg: Config) -> None:
+    if cfg.model.type != "LocalDescriptorDetector":
+        raise InputError("heat maps need the model local_descriptor")
 
 
 def check_class_file_name(file: str | Path) -> Path:

@@ -23,7 +23,7 @@ class Report:
     """By class name, for the classes that have objects in the set.
 
     Attributes:
-        scores: COCO's AP, AP50 and AP75, in percent.
+        scores: COCO's AP, AP50 and AP75, and BEP, where precision equals recall; in percent.
         outcomes: The counts of `diagnose`, at `score_thr`.
         curves: Precision against recall, at IoU 0.5.
     """
@@ -37,6 +37,7 @@ class Report:
     def of(cls, results: Sequence[ImageResult], names: Sequence[str], score_thr: float) -> "Report":
         ap, counts = coco_class_ap(results, len(names)), diagnose(results, score_thr)
         curves = class_curves(results, 0.5)
+        ap["BEP"] = {label: curve.break_even() for label, curve in curves.items()}
         return cls(
             {names[label]: {key: 100 * ap[key][label] for key in ap} for label in curves},
             {names[label]: {key: counts[label][key] for key in OUTCOMES} for label in curves},

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
 from kfsod.datasets.example_set import is_negative
+from kfsod.datasets.shots import BoxRef
 
 # An example is reported if another class leads its own by this much in cosine,
 _LEAD = 0.1
@@ -20,6 +21,27 @@ class Suspect(NamedTuple):
 
     example: int
     resembles: str | None
+
+
+class ClassSummary(NamedTuple):
+    """How many examples a class used, and a line on each that looks wrong."""
+
+    examples: int
+    suspects: list[str]
+
+
+def summarize(
+    boxes: Sequence[BoxRef], vectors: Tensor, labels: Tensor, classes: Sequence[str]
+) -> dict[str, ClassSummary]:
+    """By class, given each example's unit vector and label."""
+    used = labels.bincount().tolist()
+    summary = {name: ClassSummary(used[label], []) for label, name in enumerate(classes)}
+    for index, resembles in find_suspects(vectors, labels, classes):
+        record, row = boxes[index]
+        place = ", ".join(f"{value:.0f}" for value in record.boxes[row])
+        reason = f"looks more like '{resembles}'" if resembles else "looks unlike the others"
+        summary[record.names[row]].suspects.append(f"{record.path} ({place}) {reason}")
+    return summary
 
 
 def find_suspects(vectors: Tensor, labels: Tensor, classes: Sequence[str]) -> list[Suspect]:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from kfsod.datasets.scale import WorkingScale
 from kfsod.datasets.token_transforms import resize
-from kfsod.models import KFSOD
+from kfsod.models import FewShotDetector
 from kfsod.structures import ClassBank
 
 # In cells. Attention's cost per cell grows with the tile, and the heads never saw a larger one.
@@ -29,18 +29,33 @@ _CHUNK = 2048
 
 @torch.no_grad()
 def search(
-    model: KFSOD, bank: ClassBank, scale: WorkingScale, image: np.ndarray, score_thr: float = 0.0
-) -> InstanceData:
-    """``bboxes``, ``scores`` and ``labels`` for a BGR image, best first, on the CPU."""
-    levels = scale.levels(max(image.shape[:2]))
-    found = [one for cells in levels for one in _search_level(model, bank, image, cells)]
-    merged = InstanceData.cat(found)
+    model: FewShotDetector,
+    bank: ClassBank,
+    scale: WorkingScale | None,
+    image: np.ndarray,
+    score_thr: float = 0.0,
+) -> DetDataSample:
+    """A sample for a BGR image, with ``pred_instances`` best first, on the CPU.
+
+    Without a working `scale`, the model gets the whole image and sees to scales and tiles itself.
+    """
+    sample = DetDataSample(metainfo=dict(ori_shape=image.shape[:2], scale_factor=(1.0, 1.0)))
+    if scale is None:
+        (sample,) = model.predict([torch.from_numpy(image).permute(2, 0, 1)], [sample], bank)
+        sample, nms = sample.cpu(), model.test_cfg.nms
+    else:
+        levels, nms = scale.levels(max(image.shape[:2])), model.test_cfg.rcnn.nms
+        found = [one for cells in levels for one in _search_level(model, bank, image, cells)]
+        sample.pred_instances = InstanceData.cat(found)
+    sample.pred_instances = _merge(sample.pred_instances, nms, score_thr)
+    return sample
+
+
+def _merge(merged: InstanceData, nms: dict, score_thr: float) -> InstanceData:
     merged = merged[merged.scores >= score_thr]  # Weaker boxes cannot suppress stronger ones.
     if not len(merged):
         return merged
-    _, kept = batched_nms(
-        merged.bboxes, merged.scores, merged.labels, dict(model.test_cfg.rcnn.nms)
-    )
+    _, kept = batched_nms(merged.bboxes, merged.scores, merged.labels, dict(nms))
     merged = merged[kept]
     merged.scores = merged.scores * torch.where(_is_redundant(merged), _PART_PENALTY, 1)
     merged = merged[merged.scores >= score_thr]
@@ -48,7 +63,7 @@ def search(
 
 
 def _search_level(
-    model: KFSOD, bank: ClassBank, image: np.ndarray, cells: int
+    model: FewShotDetector, bank: ClassBank, image: np.ndarray, cells: int
 ) -> Iterator[InstanceData]:
     stride, size = model.rpn_head.stride, np.array(image.shape[1::-1])
     grid = np.maximum(1, np.round(size * cells / size.max())).astype(int)

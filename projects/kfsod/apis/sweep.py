@@ -5,14 +5,15 @@ from itertools import product
 from pathlib import Path
 
 import torch
-from mmdet.registry import DATASETS, METRICS, TASK_UTILS
+from mmdet.registry import DATASETS, TASK_UTILS
+from mmengine.evaluator import Evaluator
 from tqdm import tqdm
 
 from kfsod.engine.recipe import share_backbone
 from kfsod.errors import InputError
 
 from .configs import Options
-from .zoo import load_model
+from .zoo import load_model, zoo_weights
 
 
 @torch.no_grad()
@@ -27,7 +28,7 @@ def sweep(
 
     All the work that no class affects is done once per test image.
     """
-    model, cfg = load_model(config, checkpoint, options=options)
+    model, cfg = load_model(config, checkpoint or zoo_weights(config), options=options)
     benchmark = TASK_UTILS.build(cfg.benchmark)
     share_backbone(cfg.test_dataloader, cfg.model.backbone)
     dataset = DATASETS.build(dict(cfg.test_dataloader.dataset, benchmark=benchmark))
@@ -36,10 +37,10 @@ def sweep(
 
     runs = {}
     for draw in product(shots, seeds):
-        metric = METRICS.build(cfg.test_evaluator)
-        metric.dataset_meta = dataset.metainfo
+        evaluator = Evaluator(cfg.test_evaluator)
+        evaluator.dataset_meta = dataset.metainfo
         examples = dataset.examples(benchmark.draw(*draw), dataset.classes)
-        runs[draw] = model.encode_support(examples), metric
+        runs[draw] = model.encode_support(examples), evaluator
 
     # Images of one size run as a batch, so they are put side by side.
     sizes = [image.size for _, image in dataset.queries]
@@ -50,11 +51,15 @@ def sweep(
         inputs, samples = ([item[key] for item in items] for key in ("inputs", "data_samples"))
         for queries in model.encode_queries(inputs, samples):
             truth = [sample.to_dict() for sample in queries.data_samples]
-            for bank, metric in runs.values():
+            for bank, evaluator in runs.values():
                 pairs = zip(truth, model.detect(queries, bank), strict=True)
-                metric.process({}, [dict(one, pred_instances=found) for one, found in pairs])
+                evaluator.process([dict(one, pred_instances=found) for one, found in pairs])
 
     return benchmark.protocol, {
-        draw: metric.group_means(metric.class_scores(metric.results))
-        for draw, (_, metric) in runs.items()
+        draw: {
+            key: score
+            for metric in evaluator.metrics
+            for key, score in metric.group_means(metric.class_scores(metric.results)).items()
+        }
+        for draw, (_, evaluator) in runs.items()
     }

@@ -15,7 +15,7 @@ import kfsod
 from kfsod.engine.checkpoints import load_weights, read_checkpoint
 from kfsod.errors import InputError
 from kfsod.files import atomic
-from kfsod.models import KFSOD
+from kfsod.models import FewShotDetector
 
 from .configs import CONFIGS, Options, load_config
 
@@ -33,25 +33,34 @@ def zoo_weights(config: str | Path) -> Path:
     return ZOO / files[name]
 
 
+def learns_from_scratch(cfg: Config) -> bool:
+    return bool(cfg.get("tuning", {}).get("from_scratch"))
+
+
 def load_model(
     model: str | Path,
     weights: str | Path | None = None,
     device: str | None = None,
     options: Options | None = None,
-) -> tuple[KFSOD, Config]:
+) -> tuple[FewShotDetector, Config]:
     """A detector in evaluation mode, and its config.
 
     Args:
         model: A zoo name, or a config file.
-        weights: A checkpoint or a safetensors file. Default: the zoo's. No code in it is run.
+        weights: A checkpoint or a safetensors file. No code in it is run. Default: the zoo's,
+            or untrained ones for a model that learns from scratch.
         device: Default: a GPU if there is one.
         options: Dotted overrides of the config.
     """
     cfg = load_config(model, options)
-    weights = weights or zoo_weights(model)
     init_default_scope("mmdet")
-    detector = MODELS.build(cfg.model)
-    load_weights(detector, read_checkpoint(weights)["state_dict"], weights)
+    if weights is None and learns_from_scratch(cfg):
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(cfg.randomness.seed)
+            detector = MODELS.build(cfg.model)  # Its layers start from torch's own defaults.
+    else:
+        weights, detector = weights or zoo_weights(model), MODELS.build(cfg.model)
+        load_weights(detector, read_checkpoint(weights)["state_dict"], weights)
     try:
         return detector.to(device or get_device()).eval(), cfg
     except (RuntimeError, AssertionError) as error:

@@ -36,6 +36,9 @@ def add_commands(commands: _SubParsersAction) -> None:
         help="write this beside detections.json; may be repeated",
     )
     detect.add_argument("--no-pictures", action="store_true", help="draw nothing")
+    detect.add_argument(
+        "--heat-maps", action="store_true", help="also draw similarities (local_descriptor only)"
+    )
     detect.set_defaults(run=_detect)
 
     score.add_argument("labelled_set", help="a label file or an exported folder")
@@ -48,7 +51,9 @@ def add_commands(commands: _SubParsersAction) -> None:
 def _command(commands: _SubParsersAction, name: str, summary: str) -> ArgumentParser:
     parser = commands.add_parser(name, help=summary, description=summary)
     model = parser.add_argument_group("model")
-    model.add_argument("--model", help="a zoo name or a config (default: kfsod_dinov2)")
+    model.add_argument(
+        "--model", help="a zoo name, local_descriptor or a config (default: kfsod_dinov2)"
+    )
     model.add_argument("--weights", help="for a config that is not in the zoo")
     model.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     learning = parser.add_argument_group("learning")
@@ -110,11 +115,16 @@ def _learn(args: Namespace) -> None:
 
 
 def _detect(args: Namespace) -> int:
+    from kfsod.apis import load_config
+    from kfsod.apis.inferencer import DEFAULT_MODEL, require_heat_maps
+    from kfsod.apis.inputs import is_class_file
     from kfsod.apis.output_folder import OutputFolder
 
     output = OutputFolder(args.out)  # Mistakes should show before learning, not after it.
     if output.holds(Path(args.examples)):
         raise InputError(f"{args.examples}: would be overwritten; choose another --out")
+    if args.heat_maps and not is_class_file(args.examples):
+        require_heat_maps(load_config(args.model or DEFAULT_MODEL))
     output.open(args.images)
     results = _open_classes(args)(
         args.images,
@@ -122,6 +132,7 @@ def _detect(args: Namespace) -> int:
         out_dir=args.out,
         formats=args.format,
         no_save_vis=args.no_pictures,
+        heat_maps=args.heat_maps,
     )
     counts = [len(one["labels"]) for one in results["predictions"] if one is not None]
     failed = f"; {len(results['errors'])} could not be read" if results["errors"] else ""
@@ -135,7 +146,7 @@ def _eval(args: Namespace) -> None:
     if not Path(args.labelled_set).exists():
         raise InputError(f"{args.labelled_set}: no such file or folder")
     report = _open_classes(args).evaluate(args.labelled_set, args.score_thr)
-    keys = ("AP", "AP50", "AP75")
+    keys = ("AP", "AP50", "AP75", "BEP")
     rows = [
         [name, *(f"{scores[key]:.1f}" for key in keys), *report.outcomes[name].values()]
         for name, scores in report.scores.items()

@@ -15,6 +15,7 @@ from .record import LabelledImage
 from .stock_dataset import BenchmarkDataset
 from .token_transforms import CropTokens, LoadTokens
 from .transforms import CropExample, LoadImage
+from .window_dataset import WindowDataset
 
 __all__ = [
     "Benchmark",
@@ -32,5 +33,6 @@ __all__ = [
     "QueryDataset",
     "SampleBenchmark",
     "VOCBenchmark",
+    "WindowDataset",
     "read_labels",
 ]

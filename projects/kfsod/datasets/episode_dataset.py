@@ -67,12 +67,12 @@ class EpisodeDataset(Dataset):
         rng = np.random.default_rng(key)
         shares = np.array([len(drawer.pairs) for drawer in self.drawers]) / len(self)
         classes, examples, queries = self.drawers[rng.choice(len(shares), p=shares)].draw(rng)
-        with _seeded(int(rng.integers(2**32))):
+        with seeded(int(rng.integers(2**32))):
             return load_episode(classes, examples, queries, self.pipeline, self.support_pipeline)
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Seed the global generators, which MMDetection's transforms draw from, for a while."""
     numpy_state, python_state = np.random.get_state(), random.getstate()
     np.random.seed(seed)

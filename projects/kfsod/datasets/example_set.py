@@ -24,7 +24,7 @@ def is_negative(name: str) -> bool:
     return name.casefold().partition(":")[0].strip() == NEGATIVE
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ExampleImage:
     """A labelled image, or a window of one.
 

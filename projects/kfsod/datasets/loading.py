@@ -38,6 +38,7 @@ def load_examples(boxes: Sequence[BoxRef], classes: Sequence[str], pipeline: Pip
         [_channels_first(results["img"]) for results in loaded],
         torch.cat([results["gt_bboxes"].tensor for results in loaded]),
         torch.from_numpy(np.concatenate([results["gt_bboxes_labels"] for results in loaded])),
+        [results["crop_zoom"] for results in loaded if "crop_zoom" in results],
     )
 
 

@@ -43,26 +43,36 @@ class CropExample(BaseTransform):
     Args:
         size: The side of the result.
         context: Source pixels added at each end of the box's longer side.
-        fill: The BGR colour beyond the image's edge.
+        relative_context: More of them, as a share of that side.
+        fill: The BGR colour beyond the image's edge. None draws the edge out.
     """
 
     def __init__(
-        self, size: int = 320, context: int = 16, fill: tuple[int, int, int] = (104, 116, 124)
+        self,
+        size: int = 320,
+        context: int = 16,
+        relative_context: float = 0.0,
+        fill: tuple[int, int, int] | None = (104, 116, 124),
     ) -> None:
         self.size, self.context, self.fill = size, context, fill
+        self.relative_context = relative_context
 
     def transform(self, results: dict) -> dict:
         corners = results["gt_bboxes"].numpy().reshape(2, 2)
-        side = int(np.ceil((corners[1] - corners[0]).max())) + 2 * self.context
+        longer = (corners[1] - corners[0]).max()
+        side = int(np.ceil(longer * (1 + 2 * self.relative_context))) + 2 * self.context
         left, top = origin = np.round(corners.mean(axis=0) - side / 2).astype(int)
         inside = results["img"][max(top, 0) : top + side, max(left, 0) : left + side]
-        square = np.full((side, side, 3), self.fill, np.uint8)
-        square[max(-top, 0) :, max(-left, 0) :][: len(inside), : inside.shape[1]] = inside
+        above, before = max(-top, 0), max(-left, 0)
+        rims = above, side - above - len(inside), before, side - before - inside.shape[1]
+        border = cv2.BORDER_CONSTANT if self.fill else cv2.BORDER_REPLICATE
+        square = cv2.copyMakeBorder(inside, *rims, border, value=self.fill or (0,))
         mode = cv2.INTER_AREA if side > self.size else cv2.INTER_LINEAR
         box = (corners - origin).reshape(1, 4) * self.size / side
         return dict(
             results,
             img=cv2.resize(square, (self.size, self.size), interpolation=mode),
             img_shape=(self.size, self.size),
+            crop_zoom=results.get("scale_factor", (1.0,))[0] * self.size / side,
             gt_bboxes=HorizontalBoxes(box.astype(np.float32)),
         )

@@ -1,6 +1,6 @@
 """The runner, loops and hooks that put episodes on MMEngine."""
 
-from . import checkpoints
+from . import checkpoints, optimizers
 from .hooks import FiniteLossHook, SketchRedrawHook, WhiteningHook
 from .loops import EpisodeTrainLoop, FewShotTestLoop, FewShotValLoop
 from .runner import FewShotRunner
@@ -14,4 +14,5 @@ __all__ = [
     "SketchRedrawHook",
     "WhiteningHook",
     "checkpoints",
+    "optimizers",
 ]

@@ -5,6 +5,7 @@ import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from mmdet.registry import DATASETS, TASK_UTILS
@@ -29,10 +30,11 @@ def start_processes(cfg: Config) -> None:
     launcher = cfg.get("launcher", "none")
     if launcher == "none" or is_distributed():
         return
-    if launcher == "pytorch" and not torch.cuda.is_available():
-        torch.distributed.init_process_group("gloo")  # MMEngine's own start needs a GPU.
-    else:
+    if torch.cuda.is_available():
         init_dist(launcher, **cfg.env_cfg.dist_cfg)
+    else:
+        with patch("torch.cuda.set_device"):  # Each of MMEngine's launchers insists on a GPU.
+            init_dist(launcher, **dict(cfg.env_cfg.dist_cfg, backend="gloo"))
 
 
 @RUNNERS.register_module()  # MMDetection's train.py looks in the root registry.

@@ -1,5 +1,5 @@
 """Average precision, with base and novel classes reported apart."""
 
-from .metrics import FewShotCOCOMetric, FewShotVOCMetric, FSODMetric
+from .metrics import BreakEvenMetric, FewShotCOCOMetric, FewShotVOCMetric, FSODMetric
 
-__all__ = ["FSODMetric", "FewShotCOCOMetric", "FewShotVOCMetric"]
+__all__ = ["BreakEvenMetric", "FSODMetric", "FewShotCOCOMetric", "FewShotVOCMetric"]

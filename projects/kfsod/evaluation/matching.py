@@ -51,6 +51,10 @@ class Curve(NamedTuple):
         levels = np.linspace(0, 1, 11)
         return float(np.mean([self.precision[self.recall >= at].max(initial=0) for at in levels]))
 
+    def break_even(self) -> float:
+        """Where precision equals recall: the recall after as many detections as objects."""
+        return float(self.recall[self.recall <= self.precision].max(initial=0))
+
     def area(self) -> float:
         """The all-point AP of VOC 2010 and later."""
         envelope = np.maximum.accumulate(self.precision[::-1])[::-1]

@@ -84,6 +84,15 @@ class FewShotCOCOMetric(FewShotMetric):
 
 
 @METRICS.register_module()
+class BreakEvenMetric(FewShotMetric):
+    """The point where precision equals recall, at IoU 0.5. Zhou et al. call it the EER."""
+
+    def class_scores(self, results: Sequence[ImageResult]) -> ClassScores:
+        curves = class_curves(results, 0.5)
+        return dict(BEP=[(label, curve.break_even()) for label, curve in curves.items()])
+
+
+@METRICS.register_module()
 class FSODMetric(FewShotMetric):
     """All-point AP of each (task, class). The full-way protocol is the case of one task."""
 

@@ -1,11 +1,17 @@
 """The registered modules, in MMDetection's folders."""
 
+from .backbones.frozen_resnet import FrozenResNet
 from .backbones.frozen_vit import FrozenViT
+from .backbones.patch_encoder import PatchEncoder
 from .data_preprocessor import EpisodeDataPreprocessor
 from .dense_heads.attention_rpn_head import AttentionRPNHead
 from .dense_heads.dense_attention_head import DenseAttentionRPNHead
+from .dense_heads.template_head import TemplateHead
+from .detectors.few_shot import FewShotDetector
 from .detectors.kfsod import KFSOD
+from .detectors.local_descriptor import LocalDescriptorDetector
 from .layers.kernel_block import KernelBlock
+from .losses.kernel_info_nce import KernelInfoNCELoss
 from .necks.encoding_neck import EncodingNeck
 from .necks.whitening_neck import WhiteningNeck
 from .roi_heads.ira_roi_extractor import IRARoIExtractor
@@ -20,11 +26,17 @@ __all__ = [
     "DenseAttentionRPNHead",
     "EncodingNeck",
     "EpisodeDataPreprocessor",
+    "FewShotDetector",
+    "FrozenResNet",
     "FrozenViT",
     "IRARoIExtractor",
     "KernelBlock",
+    "KernelInfoNCELoss",
+    "LocalDescriptorDetector",
+    "PatchEncoder",
     "RelationBBoxHead",
     "RelationRoIHead",
+    "TemplateHead",
     "TokenRelationHead",
     "TokenRoIExtractor",
     "WhiteningNeck",

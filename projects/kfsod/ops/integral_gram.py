@@ -3,22 +3,15 @@
 Shapes: N images, C channels, H x W cells, R regions, M terms of a feature map.
 """
 
-from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from . import gram_direct, gram_streamed
 from .cells import cell_count, roi_cells
-
-Method = Literal["auto", "streamed", "direct"]
-
-# A sweep costs about as much as matrix products over this many whole maps.
-_SWEEP_COST = 5
-# A look-up subtracts sums over the whole map, so a region that is a smaller share of it
-# than this would lose digits. Its matrix product is cheap anyway.
-_SMALLEST_SWEPT_SHARE = 1 / 256
+from .gram_routes import Method, Route, plan_routes
+from .launch import empty
+from .tiles import SIDE
 
 
 def integral_roi_gram(
@@ -27,14 +20,15 @@ def integral_roi_gram(
     """The mean of ``f f^T`` over the cells of each RoI.
 
     A RoI covers cells ``floor(x0 * scale)`` to ``ceil(x1 * scale)``, clipped to the map and
-    at least one. Half-precision input is accumulated, and returned, in float32.
+    at least one. Half-precision input is accumulated, and returned, in float32. Where bfloat16
+    is native, "direct" rounds each sum to bfloat16 on the way.
 
     Args:
         features: Shape (N, C, H, W). The result is differentiable in them.
         rois: Rows of (image index, x0, y0, x1, y1) in pixels, shape (R, 5).
         spatial_scale: Cells per pixel.
-        method: "streamed" sweeps the map once (CPU only), "direct" takes one matrix product
-            per RoI, and "auto" picks the cheaper for each image.
+        method: "streamed" sweeps the map once on a CPU, "triton" runs the GPU kernels, "direct"
+            takes one matrix product per RoI on any device, and "auto" picks for each image.
 
     Returns:
         Shape (R, C, C).
@@ -51,35 +45,37 @@ def cell_gram(terms: Tensor, cells: Tensor, method: Method = "auto") -> Tensor:
         cells: Regions from `roi_cells`, shape (R, 5).
         method: As in `integral_roi_gram`.
     """
-    if method not in ("auto", "direct") and (method != "streamed" or not terms.is_cpu):
-        raise ValueError(f"method {method!r} is not available on {terms.device}")
-    terms = terms.to(torch.promote_types(terms.dtype, torch.float32))
-    return _CellGram.apply(terms.contiguous(), cells.cpu(), method)
+    cells, channels = cells.cpu(), terms.size(4)
+    routes = list(plan_routes(terms, cells, method))
+    if terms.is_cpu and channels % SIDE:  # The sweep works in whole tiles.
+        terms = nn.functional.pad(terms, (0, -channels % SIDE))
+    return _CellGram.apply(terms, cells, routes)[:, :channels, :channels]
 
 
-def _routes(terms: Tensor, cells: Tensor, method: Method) -> Iterator[tuple[Any, int, Tensor]]:
-    """Yield (scheme, image index, rows of `cells`), covering every region once."""
-    map_cells = terms.size(1) * terms.size(2)
-    counts = cell_count(cells)
-    for image in cells[:, 0].unique().tolist():
-        here = cells[:, 0] == image
-        swept = here & (counts >= map_cells * _SMALLEST_SWEPT_SHARE)
-        pays = terms.is_cpu and counts[swept].sum() > map_cells * _SWEEP_COST
-        if method == "direct" or (method == "auto" and not pays):
-            swept = torch.zeros_like(here)
-        for scheme, chosen in ((gram_streamed, swept), (gram_direct, here & ~swept)):
-            if chosen.any():
-                yield scheme, image, chosen.nonzero()[:, 0]
+class IntegralRoIGram(nn.Module):
+    """`integral_roi_gram` as a layer, for a RoI extractor's ``gram_layer``."""
+
+    def __init__(self, method: Method = "auto") -> None:
+        super().__init__()
+        self.method = method
+
+    def forward(self, features: Tensor, rois: Tensor, spatial_scale: float) -> Tensor:
+        return integral_roi_gram(features, rois, spatial_scale, self.method)
+
+    def over_cells(self, terms: Tensor, cells: Tensor) -> Tensor:
+        """`cell_gram`, for the k-autocorrelations' sums of several terms."""
+        return cell_gram(terms, cells, self.method)
 
 
 class _CellGram(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, terms: Tensor, cells: Tensor, method: Method) -> Tensor:
+    def forward(ctx: Any, terms: Tensor, cells: Tensor, routes: list[Route]) -> Tensor:
         ctx.save_for_backward(terms, cells)
-        ctx.routes = list(_routes(terms, cells, method))
-        grams = terms.new_empty(len(cells), terms.size(4), terms.size(4))
+        ctx.routes = routes
+        channels, dtype = terms.size(4), torch.promote_types(terms.dtype, torch.float32)
+        grams = empty(len(cells), channels, channels, dtype=dtype, device=terms.device)
         with torch.autocast(terms.device.type, enabled=False):
-            for scheme, image, rows in ctx.routes:
+            for scheme, image, rows in routes:
                 scheme.forward(terms[image].detach(), cells[rows, 1:], rows, grams)
         return grams
 
@@ -87,8 +83,9 @@ class _CellGram(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         terms, cells = ctx.saved_tensors
-        weights = (grad + grad.mT).div_(cell_count(cells).to(grad)[:, None, None]).contiguous()
-        grad_terms = torch.zeros_like(terms)
+        weights = empty(*grad.shape, dtype=grad.dtype, device=grad.device)
+        torch.add(grad, grad.mT, out=weights).div_(cell_count(cells).to(grad)[:, None, None])
+        grad_terms = empty(*terms.shape, dtype=grad.dtype, device=grad.device).zero_()
         with torch.autocast(terms.device.type, enabled=False):
             for scheme, image, rows in ctx.routes:
                 scheme.backward(

@@ -6,12 +6,16 @@ Pooling normalizes the trace, so the polynomials are given divided by their cons
 Shapes: R regions, N images, D channels, M terms of a power series.
 """
 
+from collections.abc import Callable
+from itertools import accumulate
 from math import comb, factorial
 
 import torch
 from torch import Tensor
 
 from .sketch import ChannelMatrices
+
+Projection = Callable[[Tensor], Tensor]
 
 _VARIANCE_EPS = 1e-6
 
@@ -57,18 +61,21 @@ def exponential_coefficients(order: int) -> list[float]:
     return [1 / factorial(m) for m in range(1, order + 1)]
 
 
-def series_terms(features: Tensor, slope: Tensor, coefficients: list[float]) -> Tensor:
+def series_terms(
+    features: Tensor, slope: Tensor, coefficients: list[float], project: Projection
+) -> Tensor:
     """Vectors w_m with ``sum_m w_m(x) w_m(y) = sum_m coefficient_m (slope * x * y) ** m``.
 
     Args:
         features: Shape (N, H, W, D).
         slope: Positive, shape (N, 1).
         coefficients: Those of the powers 1 to M.
+        project: A linear map from D to B channels, applied to each w_m.
 
     Returns:
-        Shape (N, H, W, M, D).
+        Shape (N, H, W, M, B).
     """
-    powers = [features * slope.sqrt()[:, None, None]]
-    for _ in coefficients[1:]:
-        powers.append(powers[-1] * powers[0])
-    return torch.stack(powers, dim=3) * features.new_tensor(coefficients).sqrt()[:, None]
+    powers = accumulate([features] * len(coefficients), torch.mul)
+    weights = [(value * slope**m).sqrt()[:, None, None] for m, value in enumerate(coefficients, 1)]
+    pairs = zip(powers, weights, strict=True)
+    return torch.stack([project(power) * weight for power, weight in pairs], dim=3)

@@ -6,7 +6,9 @@ Shapes: R regions, D channels in one kernel's group.
 import torch
 from torch import Tensor
 
+from .complement_product import complement_product
 from .sketch import ChannelMatrices
+from .tiles import SIDE
 
 _TRACE_EPS = 1e-6
 
@@ -31,8 +33,7 @@ def max_exp_diagonal(matrices: Tensor, eta: int) -> Tensor:
 
     def power(n: int) -> Tensor:
         if n not in powers:
-            a, b = factors(n)
-            powers[n] = torch.baddbmm(a + b, a, b, alpha=-1)
+            powers[n] = complement_product(*factors(n))
         return powers[n]
 
     if eta == 1:
@@ -46,8 +47,12 @@ def spectral_diagonal(kernel: ChannelMatrices, eta: int) -> Tensor:
     """SOSD: the MaxExp diagonal of each trace-normalized matrix, shape (R, D)."""
     # Weighted by the square roots of their counts, the distinct rows have the full spectrum.
     counts = kernel.counts
-    merged = kernel.entries * counts.outer(counts).sqrt() * _inverse_trace(kernel)[:, :, None]
-    return (max_exp_diagonal(merged, eta) / counts)[:, kernel.rows]
+    merged = kernel.entries * _inverse_trace(kernel)[:, :, None]
+    if len(counts) < len(kernel.rows):
+        merged = merged * counts.outer(counts).sqrt()
+    if spare := -len(counts) % SIDE:  # Zero rows change nothing, and whole tiles are faster.
+        merged = torch.nn.functional.pad(merged, (0, spare, 0, spare))
+    return max_exp_diagonal(merged, eta)[:, kernel.rows] / counts[kernel.rows]
 
 
 def self_correlation(kernel: ChannelMatrices) -> Tensor:

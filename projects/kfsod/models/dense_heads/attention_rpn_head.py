@@ -9,6 +9,7 @@ from mmdet.structures import SampleList
 from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from kfsod.errors import InputError
 from kfsod.models.channels import check_channels
@@ -70,6 +71,8 @@ class AttentionRPNHead(RPNHead):
         vectors = bank.features[self.attention][pairs.classes, :, None, None]
         for source, given in (("the neck", x[0]), ("roi_head.bbox_roi_extractor", vectors)):
             check_channels(source, given.size(1), "rpn_head.in_channels", self.in_channels)
+        # The vector weighs channels against each other. Its length would only set a learning rate.
+        vectors = normalize(vectors, dim=1) * self.in_channels**0.5
         outputs = self([level[pairs.images] * vectors for level in x])
         # Anchors take the dtype of the scores, and boxes must not be rounded to half precision.
         return [[level.float() for level in output] for output in outputs]

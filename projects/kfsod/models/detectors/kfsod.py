@@ -2,21 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
-from mmcv.ops import batched_nms
-from mmdet.models import BaseDetector
 from mmdet.registry import MODELS
-from mmdet.structures import DetDataSample, SampleList
-from mmengine import ConfigDict
+from mmdet.structures import SampleList
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from kfsod.errors import InputError
-from kfsod.precision import has_native_bfloat16
-from kfsod.structures import Candidates, ClassBank, Episode, Examples
+from kfsod.structures import ClassBank, Episode, Examples
+
+from .few_shot import FewShotDetector
 
 # Examples are encoded this many input values at a time: about 20 crops of 320 x 320.
 _SUPPORT_VALUES = 6_500_000
@@ -31,21 +27,18 @@ class Queries(NamedTuple):
 
 
 @MODELS.register_module()
-class KFSOD(BaseDetector):
+class KFSOD(FewShotDetector):
     """Finds the classes of a `ClassBank`. No weight belongs to a class.
 
     Args:
         backbone: Config of the backbone, shared by examples and queries.
         rpn_head: Config of a class-conditioned RPN.
         roi_head: Config of the second stage, which also encodes the examples.
-        test_cfg: Settings for the ``rpn``, and for ``rcnn`` the ``score_thr``, ``nms`` and
-            ``max_per_img`` of the final detections.
         neck: Config of the neck.
-        train_cfg: Settings for the ``rpn``, its proposals (``rpn_proposal``) and ``rcnn``.
         frozen: Names of the modules that training leaves alone, such as "roi_head.shared_head".
-        autocast: Compute in bfloat16 where the hardware has it natively.
-        data_preprocessor: Config of an `EpisodeDataPreprocessor`.
-        init_cfg: As for any MMEngine module.
+        **kwargs: As for `FewShotDetector`. ``train_cfg`` has settings for the ``rpn``, its
+            proposals (``rpn_proposal``) and ``rcnn``. ``test_cfg`` has them for the ``rpn``, and
+            for ``rcnn`` the ``score_thr``, ``nms`` and ``max_per_img`` of the final detections.
     """
 
     def __init__(
@@ -53,17 +46,11 @@ class KFSOD(BaseDetector):
         backbone: dict,
         rpn_head: dict,
         roi_head: dict,
-        test_cfg: dict,
         neck: dict | None = None,
-        train_cfg: dict | None = None,
         frozen: Sequence[str] = (),
-        autocast: bool = False,
-        data_preprocessor: dict | None = None,
-        init_cfg: dict | None = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(data_preprocessor or dict(type="EpisodeDataPreprocessor"), init_cfg)
-        self.train_cfg, self.test_cfg = ConfigDict(train_cfg or {}), ConfigDict(test_cfg)
-        self.autocast = autocast
+        super().__init__(**kwargs)
         self.backbone = MODELS.build(backbone)
         self.neck: Any = MODELS.build(neck) if neck else None
         self.rpn_head = MODELS.build(
@@ -73,27 +60,9 @@ class KFSOD(BaseDetector):
         for name in frozen:
             self.get_submodule(name).requires_grad_(False)
 
-    def forward(
-        self,
-        inputs: Sequence[Tensor] = (),
-        data_samples: SampleList = (),
-        mode: str = "predict",
-        *,
-        episodes: Sequence[Episode] = (),
-        bank: ClassBank | None = None,
-    ) -> dict[str, Tensor] | SampleList:
-        """Mode "loss" takes `episodes`. Mode "predict" takes images, samples and a `bank`."""
-        if mode == "loss":
-            return self.loss(episodes)
-        if mode != "predict" or bank is None:
-            raise InputError("KFSOD detects the classes of a bank: make one with encode_support")
-        return self.predict(inputs, data_samples, bank)
-
     def extract_feat(self, batch_inputs: Tensor) -> Any:
         feats = self.backbone(batch_inputs)
         return feats if self.neck is None else self.neck(feats)
-
-    _forward = extract_feat
 
     def encode_support(self, examples: Examples) -> ClassBank:
         """Encode each example alone, and average the results by class."""
@@ -144,38 +113,13 @@ class KFSOD(BaseDetector):
                     losses[name] = losses[name] + over_levels * len(samples) / total
         return dict(losses)
 
-    def predict(
-        self, batch_inputs: Sequence[Tensor], batch_data_samples: SampleList, bank: ClassBank
-    ) -> SampleList:
-        """Set each sample's ``pred_instances``, with labels that index ``bank.names``."""
-        for queries in self.encode_queries(batch_inputs, batch_data_samples):
-            self.add_pred_to_datasample(queries.data_samples, self.detect(queries, bank))
-        return batch_data_samples
-
     def detect(self, queries: Queries, bank: ClassBank) -> list[InstanceData]:
-        """Each image's ``bboxes``, ``scores`` and ``labels``, in its original pixels."""
         with self._precision():
             proposals = self.rpn_head.propose(queries.rpn_feats, bank, queries.data_samples)
             found = self.roi_head.predict(queries.feats, proposals, bank)
-        confident = found.scores > self.test_cfg.rcnn.score_thr
-        return [
-            self._select(found, confident & (found.images == index), sample)
-            for index, sample in enumerate(queries.data_samples)
-        ]
-
-    def _select(self, found: Candidates, mask: Tensor, sample: DetDataSample) -> InstanceData:
-        cfg = self.test_cfg.rcnn
-        boxes = found.boxes[mask] / found.boxes.new_tensor(sample.scale_factor * 2)
-        boxes = boxes.clamp(min=0).minimum(boxes.new_tensor(sample.ori_shape[::-1] * 2))
-        keep = (boxes[:, 2:] > boxes[:, :2]).all(dim=1).nonzero()[:, 0]
-        scores, labels = found.scores[mask], found.labels[mask]
-        if len(keep):
-            _, best = batched_nms(boxes[keep], scores[keep], labels[keep], dict(cfg.nms))
-            keep = keep[best[: cfg.max_per_img]]
-        return InstanceData(bboxes=boxes[keep], scores=scores[keep], labels=labels[keep])
-
-    def _precision(self) -> AbstractContextManager:
-        device = torch.device(self.data_preprocessor.device)
-        if self.autocast and has_native_bfloat16(device):
-            return torch.autocast(device.type, torch.bfloat16)
-        return nullcontext()
+        cfg, results = self.test_cfg.rcnn, []
+        for index, sample in enumerate(queries.data_samples):
+            own = (found.scores > cfg.score_thr) & (found.images == index)
+            columns = found.boxes[own], found.scores[own], found.labels[own]
+            results.append(self._select(*columns, sample, cfg))
+        return results

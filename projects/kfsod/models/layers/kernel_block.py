@@ -3,7 +3,7 @@
 Shapes: N images, C channels, H x W cells, R regions, D channels in one kernel's group.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import torch
@@ -11,9 +11,8 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from kfsod.models.channels import check_channels
-from kfsod.ops import CountSketch, cell_gram, cell_mean, roi_cells
+from kfsod.ops import CountSketch, IntegralRoIGram, cell_mean, roi_cells
 from kfsod.ops.cells import cell_count
-from kfsod.ops.integral_gram import Method
 from kfsod.ops.pooling import self_correlation, sigm_e, spectral_diagonal
 from kfsod.ops.sketch import ChannelMatrices
 
@@ -33,6 +32,8 @@ _CHUNK_ENTRIES = 1 << 19
 # One look-up returns at most this many entries, however many RoIs there are.
 _LOOKUP_ENTRIES = 1 << 26
 
+MODELS.register_module(module=IntegralRoIGram)
+
 
 @MODELS.register_module()
 class KernelBlock(nn.Module):
@@ -48,7 +49,7 @@ class KernelBlock(nn.Module):
         sketch_ratio: Compression by count sketching; 1 turns it off.
         noise_std: Gaussian noise on the unit features in training, the paper's control
             for sketching.
-        method: How Gram matrices are computed; see `kfsod.ops.integral_roi_gram`.
+        gram_layer: Config of the op that sums over regions. Default: `IntegralRoIGram`.
     """
 
     def __init__(
@@ -61,7 +62,7 @@ class KernelBlock(nn.Module):
         learned: bool = True,
         sketch_ratio: int = 1,
         noise_std: float = 0.0,
-        method: Method = "auto",
+        gram_layer: dict | None = None,
     ) -> None:
         super().__init__()
         if mode not in ("centred", "literal"):
@@ -69,7 +70,8 @@ class KernelBlock(nn.Module):
         if pooling not in ("sosd", "sosc", "first_order"):
             raise ValueError(f"pooling must be 'sosd', 'sosc' or 'first_order', got {pooling!r}")
         self.in_channels = self.out_channels = in_channels
-        self.pooling, self.eta, self.noise_std, self.method = pooling, eta, noise_std, method
+        self.pooling, self.eta, self.noise_std = pooling, eta, noise_std
+        self.gram_layer = MODELS.build(gram_layer) if gram_layer else IntegralRoIGram()
         if pooling == "first_order":  # It reads no matrix, so the kernels would be idle weights.
             kernels, sketch_ratio = [dict(type="LinearKernel")], 1
 
@@ -109,32 +111,39 @@ class KernelBlock(nn.Module):
         """Each kernel's pooled values before SigmE, shape (R, D)."""
         check_channels("the neck", features.size(1), "kernel_block.in_channels", self.in_channels)
         cells = roi_cells(rois, spatial_scale, features.shape)
-        features = features.to(torch.promote_types(features.dtype, torch.float32))
-        features = nn.functional.normalize(features, dim=1, eps=1e-6)
-        if self.training and self.noise_std:
-            features = features + self.noise_std * torch.randn_like(features)
+        groups = self._unit_groups(features)
         if self.pooling == "first_order":
-            return [cell_mean(features, cells)]
-        groups = features.permute(0, 2, 3, 1).split(self.sizes, dim=3)
-        sketches = self.sketches if sketch and self.sketches else [None] * len(groups)
+            return [cell_mean(group.permute(0, 3, 1, 2), cells) for group in groups]
+        sketches = self.sketches if sketch and self.sketches else [None] * len(self.sizes)
         return [
             self._pool_group(group, cells, kernel, group_sketch)
             for group, kernel, group_sketch in zip(groups, self.kernels, sketches, strict=True)
         ]
 
+    def _unit_groups(self, features: Tensor) -> Iterator[Tensor]:
+        """Each kernel's channels (N, H, W, D) of the unit-length features, one at a time."""
+        groups = features.permute(0, 2, 3, 1).split(self.sizes, dim=3)
+        dtype = torch.promote_types(features.dtype, torch.float32)
+        energy = torch.stack([group.to(dtype).square().sum(dim=3) for group in groups]).sum(dim=0)
+        scale = energy.clamp(min=1e-12).rsqrt()[..., None]
+        for group in groups:
+            unit = group * scale
+            if self.training and self.noise_std:
+                unit = unit + self.noise_std * torch.randn_like(unit)
+            yield unit
+
     def _pool_group(
         self, features: Tensor, cells: Tensor, kernel: LinearKernel, sketch: CountSketch | None
     ) -> Tensor:
-        terms, ones = kernel.terms(features), features.new_ones(features.size(3))
-        wrap: Callable[[Tensor], ChannelMatrices] = ChannelMatrices.dense
-        if sketch is not None:
-            terms, ones, wrap = sketch(terms), sketch(ones), sketch.expand
+        project = sketch or nn.Identity()
+        wrap = sketch.expand if sketch else ChannelMatrices.dense
+        terms, ones = kernel.terms(features, project), project(features.new_ones(features.size(3)))
         entries = len(ones) ** 2
         lookup = max(1, _LOOKUP_ENTRIES // entries)
         chunk = max(1, _CHUNK_ENTRIES // entries) if features.is_cpu else lookup
         pooled = []
         for regions in cells.split(lookup):
-            grams = cell_gram(terms, regions, self.method).split(chunk)
+            grams = self.gram_layer.over_cells(terms, regions).split(chunk)
             for gram, counts in zip(grams, cell_count(regions).split(chunk), strict=True):
                 if kernel.constant:  # Inside the sums, it would swamp the signal's digits.
                     gram = gram + kernel.constant * ones.outer(ones)

@@ -62,9 +62,9 @@ class LinearKernel(nn.Module):
         super().__init__()
         self.channels, self.centred, self.learned = channels, centred, learned
 
-    def terms(self, features: Tensor) -> Tensor:
-        """Map (N, H, W, D) to (N, H, W, M, D)."""
-        return features.unsqueeze(3)
+    def terms(self, features: Tensor, project: kernels.Projection) -> Tensor:
+        """Map (N, H, W, D) to (N, H, W, M, B), where `project` sketches D channels to B."""
+        return project(features).unsqueeze(3)
 
     def forward(self, gram: ChannelMatrices, cells: Tensor) -> ChannelMatrices:
         """Map the regions' mean outer products, over `cells` (R,) cells each, to matrices."""
@@ -119,9 +119,11 @@ class PolynomialAutocorrelation(LinearKernel):
         self.order, self.gain = order, gain or (_CENTRED_GAIN if self.centred else 1.0)
         self.offset = HyperParameter(self.channels, offset, _OFFSET_RANGE, self.learned)
 
-    def terms(self, features: Tensor) -> Tensor:
+    def terms(self, features: Tensor, project: kernels.Projection) -> Tensor:
         slope = self.gain / self.offset(features.mean(dim=(1, 2)))
-        return kernels.series_terms(features, slope, kernels.polynomial_coefficients(self.order))
+        return kernels.series_terms(
+            features, slope, kernels.polynomial_coefficients(self.order), project
+        )
 
 
 @MODELS.register_module()
@@ -134,6 +136,8 @@ class RBFAutocorrelation(LinearKernel):
         self.order = order
         self.variance = HyperParameter(self.channels, variance, _VARIANCE_RANGE, self.learned)
 
-    def terms(self, features: Tensor) -> Tensor:
+    def terms(self, features: Tensor, project: kernels.Projection) -> Tensor:
         slope = 1 / self.variance(features.mean(dim=(1, 2)))
-        return kernels.series_terms(features, slope, kernels.exponential_coefficients(self.order))
+        return kernels.series_terms(
+            features, slope, kernels.exponential_coefficients(self.order), project
+        )

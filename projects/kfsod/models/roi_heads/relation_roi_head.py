@@ -6,9 +6,10 @@ Shapes: R regions of all (image, class) pairs, in the order of the pairs.
 from collections.abc import Sequence
 
 import torch
+from mmcv.ops import batched_nms
 from mmdet.registry import MODELS, TASK_UTILS
 from mmdet.structures import SampleList
-from mmdet.structures.bbox import bbox2roi
+from mmdet.structures.bbox import bbox2roi, bbox_overlaps
 from mmengine import ConfigDict
 from mmengine.model import BaseModule
 from mmengine.structures import InstanceData
@@ -18,7 +19,8 @@ from kfsod.models.channels import check_channels
 from kfsod.models.targets import contrastive_targets
 from kfsod.structures import Candidates, ClassBank, Pairs, Proposals
 
-from .relation_bbox_head import Regions
+# The most (region, class) relations whose maps are in memory at once.
+_CHUNK = 128
 
 
 @MODELS.register_module()
@@ -29,6 +31,9 @@ class RelationRoIHead(BaseModule):
         bbox_roi_extractor: Config of an `IRARoIExtractor`. Examples pass through it too.
         bbox_head: Config of a `RelationBBoxHead`.
         shared_head: Config of the layers between the two, such as res5.
+        merge_iou: In testing, proposals of different classes that overlap by more than this
+            become one region, whose features are computed once. 1 merges none.
+        rpn_score_power: Final scores are multiplied by the proposal's score to this power.
         train_cfg: Holds the ``assigner`` and the ``sampler``, applied to each pair.
     """
 
@@ -37,12 +42,16 @@ class RelationRoIHead(BaseModule):
         bbox_roi_extractor: dict,
         bbox_head: dict,
         shared_head: dict | None = None,
+        merge_iou: float = 0.7,
+        rpn_score_power: float = 0.0,
         train_cfg: ConfigDict | None = None,
     ) -> None:
         super().__init__()
+        self.merge_iou, self.rpn_score_power = merge_iou, rpn_score_power
         self.bbox_roi_extractor = MODELS.build(bbox_roi_extractor)
         self.shared_head = MODELS.build(shared_head) if shared_head else torch.nn.Identity()
         self.bbox_head = MODELS.build(bbox_head)
+        self.to(memory_format=torch.channels_last)  # Or each call would rearrange the weights.
         if expected := self.bbox_head.descriptor_channels:
             block = self.bbox_roi_extractor.kernel_block
             given = block.out_channels if block else 0
@@ -55,7 +64,8 @@ class RelationRoIHead(BaseModule):
         """The bank's entries for each example, given one box (S, 4) in each of S crops."""
         extractor, rois = self.bbox_roi_extractor, bbox2roi(list(boxes[:, None]))
         aligned = extractor.align(feats, rois)
-        entries = dict(mean=aligned.mean(dim=(2, 3)), maps=self.shared_head(aligned))
+        maps = self.shared_head(aligned.contiguous(memory_format=torch.channels_last))
+        entries = dict(mean=aligned.mean(dim=(2, 3)), maps=maps)
         if extractor.kernel_block is not None:
             # Attention scales real channels, so it is exact. The head compares a class with
             # sketched RoIs, so there both sides take the same sketch.
@@ -85,7 +95,9 @@ class RelationRoIHead(BaseModule):
             deltas = self.bbox_head.bbox_coder.encode(sampled.pos_priors, sampled.pos_gt_bboxes)
             targets.append(deltas[:matching])
 
-        logits, deltas = self._relate(feats, proposals.pairs, boxes, bank)
+        rois, labels = _flatten(proposals.pairs, boxes)
+        regions = torch.arange(len(rois), device=rois.device)
+        logits, deltas = self._relate(feats, rois, regions, labels, bank)
         match = torch.cat(matches)
         chosen = hardest_examples(logits.detach().softmax(dim=1)[:, 0], match, torch.cat(decoys))
         return dict(
@@ -97,37 +109,65 @@ class RelationRoIHead(BaseModule):
 
     def predict(self, feats: Sequence[Tensor], proposals: Proposals, bank: ClassBank) -> Candidates:
         """Score and refine every proposal. Classes do not compete."""
-        boxes = list(proposals.boxes)
-        logits, deltas = self._relate(feats, proposals.pairs, boxes, bank)
-        counts = torch.tensor([len(one) for one in boxes], device=logits.device)
-        images, labels = (index.repeat_interleave(counts) for index in proposals.pairs)
-        refined = self.bbox_head.bbox_coder.decode(torch.cat(boxes), deltas)
-        return Candidates(images, labels, refined, logits.softmax(dim=1)[:, 0])
+        rois, labels = _flatten(proposals.pairs, proposals.boxes)
+        regions = torch.arange(len(rois), device=rois.device)
+        priors = torch.cat(list(proposals.scores))
+        if self.merge_iou < 1 and len(rois):
+            kept, regions = merge_regions(rois, priors, self.merge_iou)
+            distinct, rows = (regions * len(bank.names) + labels).unique(return_inverse=True)
+            rois, regions, labels = (
+                rois[kept],
+                distinct // len(bank.names),
+                distinct % len(bank.names),
+            )
+            priors = priors.new_zeros(len(distinct)).scatter_reduce(0, rows, priors, "amax")
+        logits, deltas = self._relate(feats, rois, regions, labels, bank)
+        refined = self.bbox_head.bbox_coder.decode(rois[regions, 1:], deltas)
+        scores = logits.softmax(dim=1)[:, 0] * priors**self.rpn_score_power
+        return Candidates(rois[regions, 0].long(), labels, refined, scores)
 
     def _relate(
-        self, feats: Sequence[Tensor], pairs: Pairs, boxes: list[Tensor], bank: ClassBank
+        self,
+        feats: Sequence[Tensor],
+        rois: Tensor,
+        regions: Tensor,
+        labels: Tensor,
+        bank: ClassBank,
     ) -> tuple[Tensor, Tensor]:
-        """Logits (R, 2) and deltas (R, 4) for each pair's boxes."""
-        extractor, counts = self.bbox_roi_extractor, [len(one) for one in boxes]
-        rois = bbox2roi(boxes)
-        rois[:, 0] = pairs.images[rois[:, 0].long()]
-        # One integral sweep serves all classes. The large maps are made class by class.
-        descriptors: Sequence[Tensor | None] = [None] * len(boxes)
-        if self.bbox_head.descriptor_channels:
-            descriptors = extractor.describe(feats, rois).split(counts)
+        """Logits (K, 2) and deltas (K, 4) of K ascending rows of `rois`, each for its label."""
+        extractor, head = self.bbox_roi_extractor, self.bbox_head
+        classes = head.embed(bank.features["maps"], bank.features.get("descriptor"), is_class=True)
+        # One integral sweep serves all regions. Their large maps are made a few at a time.
+        descriptors = extractor.describe(feats, rois) if head.descriptor_channels else None
         outputs = []
-        for label, own, own_descriptors in zip(
-            pairs.classes.split(1), rois.split(counts), descriptors, strict=True
-        ):
-            support = Regions(
-                bank.features["maps"][label],
-                None if own_descriptors is None else bank.features["descriptor"][label],
-            )
-            maps = extractor.align(feats, own).contiguous(memory_format=torch.channels_last)
-            query = Regions(self.shared_head(maps), own_descriptors)
-            outputs.append(self.bbox_head(query, support))
+        for some, own_labels in zip(regions.split(_CHUNK), labels.split(_CHUNK), strict=True):
+            some, rows = some.unique_consecutive(return_inverse=True)
+            maps = extractor.align(feats, rois[some]).contiguous(memory_format=torch.channels_last)
+            own = None if descriptors is None else descriptors[some]
+            query = head.embed(self.shared_head(maps), own, is_class=False)
+            outputs.append(head(query.select(rows), classes.select(own_labels)))
         logits, deltas = zip(*outputs, strict=True)
         return torch.cat(logits), torch.cat(deltas)
+
+
+def _flatten(pairs: Pairs, boxes: Sequence[Tensor] | Tensor) -> tuple[Tensor, Tensor]:
+    """Each pair's boxes as RoIs (R, 5), and the class that each was proposed for."""
+    rois = bbox2roi(list(boxes))
+    pair = rois[:, 0].long()
+    rois[:, 0] = pairs.images[pair]
+    return rois, pairs.classes[pair]
+
+
+def merge_regions(rois: Tensor, scores: Tensor, iou: float) -> tuple[Tensor, Tensor]:
+    """The rows of `rois` that survive NMS, and for every row the survivor that stands for it."""
+    images, boxes = rois[:, 0].long(), rois[:, 1:]
+    _, kept = batched_nms(boxes, scores, images, dict(iou_threshold=iou))
+    nearest = torch.empty_like(images)
+    for image in images.unique():
+        own = (images[kept] == image).nonzero()[:, 0]
+        for rows in (images == image).nonzero()[:, 0].split(4096):
+            nearest[rows] = own[bbox_overlaps(boxes[rows], boxes[kept[own]]).argmax(dim=1)]
+    return kept, nearest
 
 
 def hardest_examples(scores: Tensor, match: Tensor, decoy: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from kfsod.models.necks.whitening_neck import Tokens
-from kfsod.ops import integral_roi_gram
+from kfsod.ops import IntegralRoIGram
 from kfsod.ops.soft_pool import bin_weights, centre_weights
 
 
@@ -21,11 +21,15 @@ class TokenRoIExtractor(nn.Module):
     Args:
         bins: G, the side of a layout.
         second_order: Whether to compute IRA's descriptor.
+        gram_layer: Config of the op that sums over boxes. Default: `IntegralRoIGram`.
     """
 
-    def __init__(self, bins: int = 8, second_order: bool = True) -> None:
+    def __init__(
+        self, bins: int = 8, second_order: bool = True, gram_layer: dict | None = None
+    ) -> None:
         super().__init__()
         self.bins, self.second_order = bins, second_order
+        self.gram_layer = MODELS.build(gram_layer) if gram_layer else IntegralRoIGram()
 
     def describe(self, feats: Tokens, boxes: Tensor) -> dict[str, Tensor]:
         """Unit vectors (N, B, length) for boxes (N, B, 4), to be compared by cosine."""
@@ -40,7 +44,7 @@ class TokenRoIExtractor(nn.Module):
         # of what names them lies off the diagonal.
         rois = pad(boxes, (1, 0))
         rois[..., 0] = torch.arange(len(boxes), device=boxes.device)[:, None]
-        grams = integral_roi_gram(principal.permute(0, 3, 1, 2), rois.flatten(0, 1), 1)
+        grams = self.gram_layer(principal.permute(0, 3, 1, 2), rois.flatten(0, 1), 1)
         size = grams.size(1)
         rows, columns = torch.triu_indices(size, size, 1, device=grams.device)
         entries = grams.flatten(1).index_select(1, rows * size + columns)

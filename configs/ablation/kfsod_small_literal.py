@@ -1,0 +1,5 @@
+# Five kernels, with their constant terms, as the paper prints them.
+_base_ = "../kfsod_small_voc_split1.py"
+
+block = dict(mode="literal", sketch_ratio=1)
+model = dict(roi_head=dict(bbox_roi_extractor=dict(kernel_block=block)))

@@ -1,0 +1,29 @@
+"""A frozen ResNet trunk from timm."""
+
+from typing import Any
+
+from mmdet.registry import MODELS
+from torch import Tensor
+
+from .frozen import FrozenBackbone
+
+
+@MODELS.register_module()
+class FrozenResNet(FrozenBackbone):
+    """Gives the output of one stage.
+
+    Args:
+        name: As for `FrozenBackbone`.
+        stage: From 0 to 3. The default is C4, at stride 16.
+        weights: As for `FrozenBackbone`.
+    """
+
+    def __init__(self, name: str, stage: int = 2, weights: str | None = None) -> None:
+        super().__init__(name, [stage], weights)
+
+    def _run(self, network: Any, pixels: Tensor) -> Tensor:
+        # timm counts the stem as output 0.
+        (maps,) = network.forward_intermediates(
+            pixels, [self.blocks[0] + 1], stop_early=True, intermediates_only=True
+        )
+        return maps[0].permute(1, 2, 0)

@@ -1,0 +1,30 @@
+"""Running Numba kernels on torch's tensors and threads."""
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from .tiles import SIDE
+
+kernel = numba.njit(parallel=True, cache=True, nogil=True)
+
+
+def share_torch_threads() -> None:
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    # Numba's first launch resets the OpenMP pool that it shares with torch.
+    torch.set_num_threads(threads)
+
+
+def as_tiles(matrices: Tensor) -> np.ndarray:
+    """View contiguous (R, C, C) matrices as (R, C / 16, C / 16, 16, 16)."""
+    count = matrices.size(1) // SIDE
+    return matrices.detach().numpy().reshape(-1, count, SIDE, count, SIDE).swapaxes(2, 3)
+
+
+def empty(*shape: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """`torch.empty` for float32 or float64. NumPy asks for huge pages, which fill faster."""
+    if device.type != "cpu":
+        return torch.empty(shape, dtype=dtype, device=device)
+    return torch.from_numpy(np.empty(shape, f"f{dtype.itemsize}"))
