@@ -45,7 +45,7 @@ model = dict(
         rcnn=dict(sampler=dict(num=8, pos_fraction=0.375)),
     ),
     test_cfg=dict(
-        rpn=dict(nms_pre=500, max_per_img=40),
+        rpn=dict(nms_pre=500, max_per_img=20),
         rcnn=dict(score_thr=0.001, nms=dict(iou_threshold=0.4)),
     ),
 )
@@ -69,3 +69,13 @@ param_scheduler = [
 ]
 default_hooks = dict(logger=dict(interval=100))
 log_processor = dict(window_size=100)
+
+# Novel objects were background to the RPN, so it is tuned too.
+finetune = dict(
+    _delete_=True,
+    train_dataloader=dict(dataset=dict(source="shots", classes="all", min_example_size=0)),
+    train_cfg=dict(max_iters=300),
+    optim_wrapper=dict(optimizer=dict(lr=2e-4)),
+    param_scheduler=[dict(type="CosineAnnealingLR", by_epoch=False)],
+    custom_hooks=[],
+)

@@ -96,7 +96,7 @@ def test_two_ranks_differ_in_episodes_and_agree_on_all_else(custom, tmp_path):
 
     checkpoint = str(tmp_path / "run/iter_8.pth")
     output = as_slurm_tasks(TOOLS / "test.py", config, checkpoint, "--launcher", "slurm")
-    assert "World size: 2" in output
+    assert "GPU number: 2" in output
     for key, score in apis.test(config, checkpoint).items():
         assert f"{key}: {score:.4f}" in output
 

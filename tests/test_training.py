@@ -160,3 +160,13 @@ def test_mistakes_get_a_message_and_no_traceback(custom, tmp_path, capsys):
     torch.save(dict(state_dict={}, code=print), tmp_path / "foreign.pth")
     assert main(["test", config_file(tmp_path, custom), str(tmp_path / "foreign.pth")]) == 1
     assert "foreign.pth: holds more than tensors" in capsys.readouterr().err
+
+
+def test_validation_during_training_scores_as_a_test_does(custom):
+    cfg = apis.load_config("kfsod_voc_split1", custom)
+    validation = dict(val_dataloader=cfg.test_dataloader, val_evaluator=cfg.test_evaluator)
+    runner = apis.train(
+        "kfsod_voc_split1", custom | validation | {"val_cfg.type": "FewShotValLoop"}
+    )
+    logged = runner.message_hub.get_scalar("val/custom/base_AP50").current()
+    assert logged == runner.test()["custom/base_AP50"]

@@ -16,6 +16,7 @@ mkdir -p crops/starfish
 cp "$sample/images/0001.jpg" crops/starfish
 "$bin/kfsod" detect crops "$sample/images/0010.jpg" --out found
 test -s found/detections.json
+"$bin/kfsod" train local_descriptor --cfg-options train_cfg.max_iters=4
 
 if "$bin/python" -c "import mmcv._ext" 2>/dev/null; then
     "$bin/python" "$(package mmdet)/.mim/tools/train.py" \

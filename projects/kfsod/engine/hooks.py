@@ -1,20 +1,14 @@
 """Hooks for episodic training."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any
 
-import numpy as np
 import torch
 from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
-from torch import Tensor
 
 from kfsod.errors import InputError
 from kfsod.ops import CountSketch
-from kfsod.ops.soft_pool import centre_weights
-from kfsod.structures import Episode
 
 
 @HOOKS.register_module()
@@ -58,38 +52,3 @@ class SketchRedrawHook(Hook):
             for module in runner.model.modules():
                 if isinstance(module, CountSketch):
                     module.redraw(generator)
-
-
-@HOOKS.register_module()
-class WhiteningHook(Hook):
-    """Fits the model's `WhiteningNeck` to training episodes, before a run from scratch.
-
-    Args:
-        episodes: How many to fit to. Every rank uses the same ones.
-    """
-
-    def __init__(self, episodes: int = 200) -> None:
-        self.episodes = episodes
-
-    def before_train(self, runner: Runner) -> None:
-        if runner.iter == 0 and not runner.cfg.get("load_from"):
-            runner.logger.info("Fitting the token metric. A first run also caches features.")
-            dataset = runner.train_dataloader.dataset
-            fit_neck(runner.detector, (dataset[runner.seed, i] for i in range(self.episodes)))
-
-
-@torch.no_grad()
-def fit_neck(detector: Any, episodes: Iterable[Episode], **settings: float) -> None:
-    """Fit a detector's `WhiteningNeck` to the queries and examples of `episodes`."""
-
-    def last_block(inputs: Sequence[Tensor]) -> Tensor:
-        return detector.backbone(detector.data_preprocessor.stack(inputs))[-1].flatten(2).mT.float()
-
-    tokens, pooled, names = [], [], []
-    for examples, inputs, _ in episodes:
-        tokens += [last_block([image])[0, ::17].clone() for image in inputs]
-        crops, side = last_block(examples.inputs), examples.inputs[0].size(1)
-        pooled.append(centre_weights(crops.new_tensor([0, 0, side, side]), side, side) @ crops)
-        names += [examples.names[label] for label in examples.labels]
-    labels = torch.from_numpy(np.unique(names, return_inverse=True)[1]).to(pooled[0].device)
-    detector.neck.fit(torch.cat(tokens), torch.cat(pooled), labels, **settings)

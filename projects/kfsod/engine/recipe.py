@@ -31,6 +31,17 @@ def share_backbone(setting: Any, backbone: dict) -> None:
             share_backbone(item, backbone)
 
 
+def drop_unreached_schedulers(cfg: Config) -> None:
+    """MMEngine refuses a scheduler that would begin after a shortened run has ended."""
+    end = (cfg.get("train_cfg") or {}).get("max_iters")
+    if end and isinstance(cfg.get("param_scheduler"), list):
+        cfg.param_scheduler = [
+            one
+            for one in cfg.param_scheduler
+            if one.get("by_epoch", True) or one.get("begin", 0) < end
+        ]
+
+
 def scale_to_batch(cfg: Config) -> None:
     """Keep a recipe's episode count and its learning rate per episode at the actual batch.
 

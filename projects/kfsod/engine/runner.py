@@ -22,7 +22,7 @@ from kfsod.errors import InputError
 from kfsod.files import atomic
 
 from .checkpoints import latest_checkpoint, load_weights, make_plain, read_checkpoint
-from .recipe import scale_to_batch, share_backbone
+from .recipe import drop_unreached_schedulers, scale_to_batch, share_backbone
 
 
 def start_processes(cfg: Config) -> None:
@@ -52,6 +52,7 @@ class FewShotRunner(Runner):
         cfg = cfg.copy()
         start_processes(cfg)
         scale_to_batch(cfg)
+        drop_unreached_schedulers(cfg)
         runner = super().from_cfg(cfg)
         logging.getLogger("kfsod").handlers = list(runner.logger.handlers)
         return runner

@@ -23,7 +23,7 @@ from kfsod.datasets.views import draw_views, window_cells
 from kfsod.models import KFSOD
 from kfsod.structures import ClassBank, Episode
 
-from .hooks import fit_neck
+from .whitening import fit_neck
 
 _progress = partial(tqdm, leave=False, disable=None)
 

@@ -36,7 +36,7 @@ class PatchEncoder(nn.Module):
         size: int = 32,
         bins: int = 9,
         cell: int = 3,
-        floor: float = 20.0,
+        floor: float = 10.0,
     ) -> None:
         super().__init__()
         self.size, self.bins, self.cell, self.floor = size, bins, cell, floor

@@ -51,7 +51,9 @@ class RelationRoIHead(BaseModule):
         self.bbox_roi_extractor = MODELS.build(bbox_roi_extractor)
         self.shared_head = MODELS.build(shared_head) if shared_head else torch.nn.Identity()
         self.bbox_head = MODELS.build(bbox_head)
-        self.to(memory_format=torch.channels_last)  # Or each call would rearrange the weights.
+        for layer in self.modules():  # Maps are channels-last, and each call would rearrange these.
+            if isinstance(layer, torch.nn.Conv2d) and layer.kernel_size != (1, 1):
+                layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
         if expected := self.bbox_head.descriptor_channels:
             block = self.bbox_roi_extractor.kernel_block
             given = block.out_channels if block else 0
