@@ -1,6 +1,6 @@
 """The baseline: the kernel block computed in the order that the paper prints.
 
-It gives the values of a `KernelBlock` in centred mode, with that block's parameters and sketches.
+It gives the values of a `KernelBlock`, with that block's parameters and sketches.
 
 Shapes: H x W cells, M terms, D channels of a group, B of its sketch, R regions.
 """
@@ -63,6 +63,9 @@ def printed_block(block: KernelBlock, features: Tensor, rois: Tensor, grams: Gra
         eye = torch.eye(kernel.channels, device=features.device)
         project = block.sketches[index] if block.sketches else torch.nn.Identity()
         matrices = grams(kernel.terms(group, project)[0], cells)
+        if kernel.constant:
+            ones = project(eye).sum(dim=0)
+            matrices = matrices + kernel.constant * ones.outer(ones)
         if block.sketches:
             inverse = project(eye).sign()
             matrices = inverse @ matrices @ inverse.T

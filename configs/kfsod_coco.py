@@ -2,7 +2,6 @@ _base_ = "_base_/kfsod_r50.py"
 
 benchmark = dict(type="COCOBenchmark", data_root="data/coco", shots=10, seed=0)
 test_evaluator = dict(type="FewShotCOCOMetric")
-model = dict(roi_head=dict(bbox_roi_extractor=dict(kernel_block=dict(sketch_ratio=8))))
 
 recipe_batch_size = 8
 train_cfg = dict(max_iters=120000)

@@ -23,7 +23,7 @@ model = dict(
             out_channels=256,
             levels=[0],
             featmap_strides=[8],
-            kernel_block=dict(in_channels=256, sketch_ratio=2),
+            kernel_block=dict(in_channels=256, mode="centred", sketch_ratio=2),
         ),
         shared_head=None,
         bbox_head=dict(in_channels=256, descriptor_channels=256, loss_bbox=dict(loss_weight=0.5)),

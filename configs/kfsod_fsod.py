@@ -3,7 +3,6 @@ _base_ = "_base_/kfsod_r50.py"
 benchmark = dict(type="FSODBenchmark", data_root="data/fsod", protocol="full-way", shots=5, seed=0)
 test_evaluator = dict(type="FSODMetric")
 model = dict(
-    roi_head=dict(bbox_roi_extractor=dict(kernel_block=dict(sketch_ratio=4))),
     # Both of this data set's protocols run NMS across the classes.
     test_cfg=dict(rpn=dict(max_per_img=300), rcnn=dict(nms=dict(class_agnostic=True))),
 )

@@ -33,7 +33,7 @@ model = dict(
             roi_layer=dict(output_size=6, sampling_ratio=1),
             levels=[0],
             kernel_strides=[16],
-            kernel_block=dict(kernels=kernels, sketch_ratio=1),
+            kernel_block=dict(kernels=kernels),
         ),
         bbox_head=dict(
             channels=256, patch_channels=128, local_conv=False, loss_bbox=dict(loss_weight=0.5)

@@ -43,7 +43,7 @@ def test_the_full_size_model_trains(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
-        {f"{BLOCK}.mode": "literal"},
+        {f"{BLOCK}.mode": "centred"},
         {f"{BLOCK}.pooling": "sosc"},
         {f"{BLOCK}.pooling": "first_order"},
         {f"{BLOCK}.learned": False},

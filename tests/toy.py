@@ -99,6 +99,7 @@ def tiny_options(**more):
         f"{extractor}.out_channels": 64,
         f"{extractor}.roi_layer.output_size": 7,
         f"{extractor}.kernel_block.in_channels": 64,
+        f"{extractor}.kernel_block.sketch_ratio": 2,
         "model.roi_head.shared_head": None,
         "model.roi_head.bbox_head.in_channels": 64,
         "model.roi_head.bbox_head.descriptor_channels": 64,

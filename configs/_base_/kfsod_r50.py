@@ -44,7 +44,7 @@ model = dict(
             featmap_strides=[16],
             kernel_levels=[0],
             kernel_strides=[8],
-            kernel_block=dict(type="KernelBlock", in_channels=1024, mode="centred"),
+            kernel_block=dict(type="KernelBlock", in_channels=1024, mode="literal"),
         ),
         shared_head=dict(type="ResLayer", **resnet),
         bbox_head=dict(

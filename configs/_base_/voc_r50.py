@@ -2,7 +2,6 @@ _base_ = "kfsod_r50.py"
 
 benchmark = dict(type="VOCBenchmark", data_root="data/VOCdevkit", shots=5, seed=0)
 test_evaluator = dict(type="FewShotVOCMetric")
-model = dict(roi_head=dict(bbox_roi_extractor=dict(kernel_block=dict(sketch_ratio=2))))
 
 recipe_batch_size = 16
 train_cfg = dict(max_iters=18000)

@@ -1,4 +1,4 @@
-"""Matrix cosine similarity between templates and every window of a grid (Zhou et al., Eq. 7-9).
+"""Matrix cosine similarity between templates and every window of a grid (Zhou et al., Eq. 7-8).
 
 Shapes: D channels, H x W patches of an image, T templates of h x w patches.
 """

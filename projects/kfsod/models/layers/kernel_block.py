@@ -56,7 +56,7 @@ class KernelBlock(nn.Module):
         self,
         in_channels: int,
         kernels: Sequence[dict] = PAPER_KERNELS,
-        mode: Literal["centred", "literal"] = "centred",
+        mode: Literal["centred", "literal"] = "literal",
         pooling: Literal["sosd", "sosc", "first_order"] = "sosd",
         eta: int = 9,
         learned: bool = True,
