@@ -31,7 +31,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("class_file")
     parser.add_argument("image", type=Path, help="one like the examples")
-    parser.add_argument("--images", type=int, default=4, help="the smaller count")
+    parser.add_argument("--images", type=int, default=2, help="the smaller count")
     args = parser.parse_args()
     pixels = np.asarray(cv2.imread(str(args.image)))
     height, width = (round(side * 10**0.5) for side in pixels.shape[:2])
@@ -49,7 +49,10 @@ def main() -> None:
         cv2.imwrite(str(mosaic), np.tile(pixels, (4, 4, 1))[:height, :width])
         detect("warm-up", 1)
         rows: list[list] = [["", "time, peak memory", "ratio, start-up included", "without it"]]
-        rows += [["--help", run("--help")], ["detect, one image", one := detect("one", 1)]]
+        rows += [
+            ["--help", f"{run('--help').seconds:.2f} s"],
+            ["detect, one image", one := detect("one", 1)],
+        ]
         few, many = detect("few", args.images), detect("many", 10 * args.images)
         large = detect("large", 1, mosaic)
     each = (many.seconds - one.seconds) / (10 * args.images - 1)

@@ -65,7 +65,7 @@ def with_classes(inferencer: FewShotInferencer, count: int, file: Path) -> FewSh
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_root", help="a VOCdevkit")
-    parser.add_argument("--images", type=int, default=30)
+    parser.add_argument("--images", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0, help="which draw of 10 shots")
     parser.add_argument("--out", type=Path, default=Path("work_dirs/owlvit"))
     args = parser.parse_args()
@@ -77,9 +77,11 @@ def main() -> None:
 
     # OWL-ViT's cost does not depend on what its five query vectors hold.
     load = partial(OwlViTForObjectDetection.from_pretrained, "google/owlvit-base-patch32")
+    forms = [(torch.float32, "sdpa"), (torch.bfloat16, "sdpa"), (torch.bfloat16, "eager")]
+    queries = torch.randn(1, 5, 512)
     peers = [
-        partial(owlvit, load().to(dtype).eval(), torch.randn(1, 5, 512), files)
-        for dtype in (torch.float32, torch.bfloat16)
+        partial(owlvit, load(attn_implementation=attention).to(dtype).eval(), queries, files)
+        for dtype, attention in forms
     ]
     with TemporaryDirectory() as folder:
         ours = [
@@ -88,12 +90,12 @@ def main() -> None:
             partial(many, files, out_dir=folder, no_save_vis=True),
         ]
         costs = [Cost(one.seconds / len(files), one.megabytes) for one in compare(*peers, *ours)]
-    names = ["OWL-ViT, float32", "OWL-ViT, bfloat16"]
+    names = [f"OWL-ViT, {dtype}, {attention}" for dtype, attention in forms]
     names += ["kfsod, 5 classes", "kfsod, 5 classes, with pictures", "kfsod, 100 classes"]
-    rows = [[name, one, ratio(min(costs[:2]), one)] for name, one in zip(names, costs, strict=True)]
+    rows = [[name, one, ratio(min(costs[:3]), one)] for name, one in zip(names, costs, strict=True)]
     print(table([["", "per image", "speed against OWL-ViT's best"], *rows]))
     print(f"Working scale: {few.learnt.scale}")
-    print(f"100 classes take {ratio(costs[4], costs[2])} the time of 5")
+    print(f"100 classes take {ratio(costs[5], costs[3])} the time of 5")
 
 
 if __name__ == "__main__":

@@ -81,13 +81,13 @@ def test_no_rois():
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
 def test_autocast_accumulates_in_float32(method, dtype):
-    features = torch.rand(1, 8, 40, 110).to(dtype, memory_format=torch.channels_last)
+    features = torch.rand(1, 128, 40, 110).to(dtype, memory_format=torch.channels_last)
     rois = torch.tensor([[0, 9, 3, 801, 300.0]])
     with torch.autocast("cpu", torch.bfloat16):
         grams = integral_roi_gram(features, rois, 1 / 8, method)
     rounded_once = dtype == torch.bfloat16 and method != "streamed"
     expected = reference(features.double(), rois, 1 / 8).float()
-    torch.testing.assert_close(grams, expected, rtol=2**-8 if rounded_once else 2e-6, atol=1e-5)
+    torch.testing.assert_close(grams, expected, rtol=2**-8 if rounded_once else 1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,17 @@
 """Importing this module adds every part of kfsod to MMDetection's registries."""
 
+import gc
 from importlib import import_module
 
 from kfsod.compat.quiet import import_mmdet
 
-import_mmdet()
-for _part in ("datasets", "engine", "evaluation", "models"):
-    import_module(f"kfsod.{_part}")
+# These imports make many objects and no garbage, so collecting would only cost time.
+_collecting = gc.isenabled()
+gc.disable()
+try:
+    import_mmdet()
+    for _part in ("datasets", "engine", "evaluation", "models"):
+        import_module(f"kfsod.{_part}")
+finally:
+    if _collecting:
+        gc.enable()

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -51,16 +52,17 @@ class EpisodeDrawer:
         self.pairs: list[tuple[LabelledImage, str]] = []
         weights = []
         for name in self.classes:
-            large = [box for box in boxes[name] if _area(box) >= min_example_size**2]
+            large = [b for b in boxes[name] if not min_example_size or _size(b) >= min_example_size]
             self.examples[name] = large if len(large) > self.shots.max() else boxes[name]
             holders = dict.fromkeys(image for image, _ in boxes[name])
             self.pairs += [(image, name) for image in holders]
             weights += [len(holders) ** -balance] * len(holders)
         self.weights = np.array(weights)
         self.cumulative = self.weights.cumsum()
-        self.by_shape = defaultdict(list)
+        shapes, by_shape = {image: _shape(image) for image in images}, defaultdict(list)
         for index, (image, _) in enumerate(self.pairs):
-            self.by_shape[_shape(image)].append(index)
+            by_shape[shapes[image]].append(index)
+        self.by_shape = {shape: np.array(indices) for shape, indices in by_shape.items()}
 
         if scarce := [name for name in self.classes if len(boxes[name]) <= self.shots.min()]:
             logger.warning(
@@ -101,9 +103,9 @@ class EpisodeDrawer:
         return ([box for box in drawn if box[0] not in queries] or drawn)[:shots]
 
 
-def _area(box: BoxRef) -> float:
+def _size(box: BoxRef) -> float:
     x0, y0, x1, y1 = box[0].boxes[box[1]].tolist()
-    return (x1 - x0) * (y1 - y0)
+    return sqrt((x1 - x0) * (y1 - y0))
 
 
 def _shape(image: LabelledImage) -> tuple[int, int]:

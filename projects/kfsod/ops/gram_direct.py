@@ -10,9 +10,13 @@ from torch import Tensor
 
 from kfsod.precision import has_native_bfloat16
 
+# Each new shape of a bfloat16 product has a set-up cost, which narrower ones do not repay.
+_HALF_PRECISION_CHANNELS = 128
+
 
 def product_dtype(terms: Tensor) -> torch.dtype:
-    if terms.dtype == torch.bfloat16 and has_native_bfloat16(terms.device):
+    wide = terms.size(-1) >= _HALF_PRECISION_CHANNELS
+    if wide and terms.dtype == torch.bfloat16 and has_native_bfloat16(terms.device):
         return terms.dtype
     return torch.promote_types(terms.dtype, torch.float32)
 

@@ -21,7 +21,7 @@ def integral_roi_gram(
 
     A RoI covers cells ``floor(x0 * scale)`` to ``ceil(x1 * scale)``, clipped to the map and
     at least one. Half-precision input is accumulated, and returned, in float32. Where bfloat16
-    is native, "direct" rounds each sum to bfloat16 on the way.
+    is native, "direct" rounds the sums of 128 or more channels to bfloat16 on the way.
 
     Args:
         features: Shape (N, C, H, W). The result is differentiable in them.

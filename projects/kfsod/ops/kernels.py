@@ -7,7 +7,6 @@ Shapes: R regions, N images, D channels, M terms of a power series.
 """
 
 from collections.abc import Callable
-from itertools import accumulate
 from math import comb, factorial
 
 import torch
@@ -75,7 +74,9 @@ def series_terms(
     Returns:
         Shape (N, H, W, M, B).
     """
-    powers = accumulate([features] * len(coefficients), torch.mul)
-    weights = [(value * slope**m).sqrt()[:, None, None] for m, value in enumerate(coefficients, 1)]
-    pairs = zip(powers, weights, strict=True)
-    return torch.stack([project(power) * weight for power, weight in pairs], dim=3)
+    terms, power = [], features
+    for m, coefficient in enumerate(coefficients, start=1):
+        if m > 1:  # Fresh memory costs more than the product, but autograd needs each power.
+            power = power * features if m == 2 or torch.is_grad_enabled() else power.mul_(features)
+        terms.append(project(power) * (coefficient * slope**m).sqrt()[:, None, None])
+    return torch.stack(terms, dim=3)

@@ -13,8 +13,8 @@ kernel = numba.njit(parallel=True, cache=True, nogil=True)
 def share_torch_threads() -> None:
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    # Numba's first launch resets the OpenMP pool that it shares with torch.
-    torch.set_num_threads(threads)
+    if torch.get_num_threads() != threads:  # Numba's start resets the pool that the two share.
+        torch.set_num_threads(threads)
 
 
 def as_tiles(matrices: Tensor) -> np.ndarray:

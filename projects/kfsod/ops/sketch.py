@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import conv2d
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,11 @@ class CountSketch(nn.Module):
     def forward(self, vectors: Tensor) -> Tensor:
         """Apply Q to the last axis: (..., D) to (..., B)."""
         members = nn.functional.one_hot(self.buckets, self.size).to(vectors)
-        return vectors @ (members * self.signs[:, None] * members.sum(dim=0).rsqrt())
+        matrix = members * self.signs[:, None] * members.sum(dim=0).rsqrt()
+        if not (vectors.is_cpu and vectors.ndim == 4):
+            return vectors @ matrix
+        # On a CPU, a convolution takes half the time of such a thin product.
+        return conv2d(vectors.permute(0, 3, 1, 2), matrix.T[..., None, None]).permute(0, 2, 3, 1)
 
     def expand(self, sketched: Tensor) -> ChannelMatrices:
         """Read (R, B, B) matrices as D x D ones: ``Q^T S Q`` times the bucket size.

@@ -122,11 +122,10 @@ class KernelBlock(nn.Module):
 
     def _unit_groups(self, features: Tensor) -> Iterator[Tensor]:
         """Each kernel's channels (N, H, W, D) of the unit-length features, one at a time."""
-        groups = features.permute(0, 2, 3, 1).split(self.sizes, dim=3)
         dtype = torch.promote_types(features.dtype, torch.float32)
-        energy = torch.stack([group.to(dtype).square().sum(dim=3) for group in groups]).sum(dim=0)
-        scale = energy.clamp(min=1e-12).rsqrt()[..., None]
-        for group in groups:
+        features = features.permute(0, 2, 3, 1).contiguous()
+        scale = 1 / torch.linalg.vector_norm(features, 2, 3, True, dtype=dtype).clamp(min=1e-6)
+        for group in features.split(self.sizes, dim=3):
             unit = group * scale
             if self.training and self.noise_std:
                 unit = unit + self.noise_std * torch.randn_like(unit)
