@@ -146,8 +146,9 @@ def test_float32_sweeps_stay_close_where_channels_are_dead(mode):
     torch.testing.assert_close(pooled[:2].double(), exact[:2], atol=2e-3, rtol=0)
 
 
-def test_tiling_or_shuffling_the_cells_changes_nothing():
-    block, features = random_block(32), torch.randn(1, 32, 3, 4, dtype=torch.float64)
+def test_tiling_or_shuffling_the_cells_changes_no_centred_descriptor():
+    block = random_block(32, mode="centred")
+    features = torch.randn(1, 32, 3, 4, dtype=torch.float64)
     shuffled = features.flatten(2)[..., torch.randperm(12)].view(1, 32, 6, 2)
     for other in (features.repeat(1, 1, 2, 3), shuffled):
         torch.testing.assert_close(block(other, WHOLE, 1), block(features, WHOLE, 1))

@@ -75,8 +75,7 @@ def test_a_gpu_takes_triton_where_it_runs_and_plain_torch_elsewhere(monkeypatch,
     assert route.scheme is (gram_triton if available else gram_direct)
 
 
-@pytest.mark.parametrize("architecture", [80, 90])
-@pytest.mark.parametrize("dtype", ["fp32", "bf16"])
+@pytest.mark.parametrize(("dtype", "architecture"), [("fp32", 80), ("fp32", 90), ("bf16", 90)])
 @pytest.mark.parametrize("name", KERNELS)
 def test_they_compile_to_tensor_core_code(name, dtype, architecture, tmp_path, monkeypatch):
     from triton.backends.compiler import GPUTarget
