@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 from mmengine.structures import InstanceData
 from torch.nn.functional import normalize
 
@@ -27,13 +28,17 @@ def detections():
     return InstanceData(bboxes=boxes, scores=scores, labels=torch.tensor([0, 1]))
 
 
-def run(inputs, folder, formats=()):
+def run(inputs, folder, formats=(), names=NAMES, pictures=True):
     output = OutputFolder(folder, formats)
     for image in output.open(inputs):
-        picture = draw(np.zeros((64, 96, 3), np.uint8), detections(), NAMES)
-        output.add(image, (96, 64), detections(), NAMES, dict(drawn=picture))
-    output.write(NAMES)
-    output.remove_earlier()
+        picture = draw(np.zeros((64, 96, 3), np.uint8), detections(), names)
+        output.add(image, (96, 64), detections(), names, dict(drawn=picture) if pictures else {})
+    output.write(names)
+
+
+def listed(folder):
+    content = json.loads((folder / "detections.json").read_text("utf-8"))
+    return [image["file_name"] for image in content["images"]]
 
 
 @pytest.mark.parametrize("export", ["detections.json", "voc", "yolo"])
@@ -59,22 +64,21 @@ def test_images_of_one_name_keep_their_own_outputs_and_a_rerun_skips_them(tmp_pa
         toy.picture(tmp_path / name)
     for _ in range(2):
         run(tmp_path, tmp_path, ["voc"])
-        content = json.loads((tmp_path / "detections.json").read_text("utf-8"))
-        assert [image["file_name"] for image in content["images"]] == names
+        assert listed(tmp_path) == names
         assert len(list(tmp_path.glob("drawn/*/*"))) == len(list(tmp_path.glob("voc/*/*"))) == 3
 
 
 def test_inputs_and_other_peoples_files_are_never_overwritten(tmp_path):
     image = toy.picture(tmp_path / "theirs/drawn/a.jpg")
     with pytest.raises(InputError, match="not ours to overwrite"):
-        run(image, tmp_path / "theirs")
+        run(toy.picture(tmp_path / "a.png"), tmp_path / "theirs")
     run(image, tmp_path / "ours")
     with pytest.raises(InputError, match="would be overwritten"):
         run(tmp_path / "ours/drawn", tmp_path / "ours")
 
 
-@pytest.mark.parametrize("name", ["voc/a.xml", "voc/mine.xml", "detections.json"])
-def test_a_second_run_keeps_what_the_user_corrected_or_added(tmp_path, name):
+@pytest.mark.parametrize("name", ["voc/a.xml", "drawn/a.jpg", "detections.json"])
+def test_a_rerun_keeps_what_the_user_corrected(tmp_path, name):
     image = toy.picture(tmp_path / "a.jpg")
     run(image, tmp_path / "out", ["voc"])
     file = toy.write(tmp_path / "out" / name, "corrected")
@@ -83,11 +87,50 @@ def test_a_second_run_keeps_what_the_user_corrected_or_added(tmp_path, name):
     assert file.read_text() == "corrected"
 
 
-def test_a_second_run_leaves_nothing_of_the_first(tmp_path):
-    run(toy.picture(tmp_path / "é\n.jpg"), tmp_path / "out", ["voc", "csv"])
+def test_a_loop_of_runs_gives_what_one_run_does(tmp_path):
+    images = [toy.picture(tmp_path / name) for name in ("é\n.jpg", "b.jpg")]
+    images += [np.zeros((64, 96, 3), np.uint8)] * 2
+    run(images, tmp_path / "once", ["voc", "yolo", "csv"])
+    for image, formats in zip(images, (["voc"], [], ["yolo", "csv"], []), strict=True):
+        run(image, tmp_path / "loop", formats)
+    once, loop = (
+        {file.relative_to(folder): file.read_bytes() for file in folder.rglob("[!.]*.*")}
+        for folder in (tmp_path / "once", tmp_path / "loop")
+    )
+    assert loop == once and len(once) == 3 * 4 + 3
+
+
+def test_later_runs_keep_namesakes_other_classes_and_corrections(tmp_path):
+    out = tmp_path / "out"
+    run(toy.picture(tmp_path / "x/a.jpg"), out, ["voc", "yolo"], names=("m", "n"))
+    corrected = toy.write(out / "voc/a.xml", "corrected")
+    run(toy.picture(tmp_path / "y/a.jpg"), out, names=("k", "m"))
+    records = read_labels(out / "detections.json", image_root=tmp_path)
+    assert listed(out) == ["x/a.jpg", "y/a.jpg"]
+    assert [record.names for record in records] == [("m", "n"), ("k", "m")]
+    assert yaml.safe_load((out / "yolo/data.yaml").read_text())["names"] == {0: "m", 1: "n", 2: "k"}
+    assert corrected.read_text() == "corrected" and len(list(out.rglob("*.jpg"))) == 2
+
+
+def test_searching_an_image_again_replaces_all_its_results(tmp_path):
+    image, out = toy.picture(tmp_path / "a.jpg"), tmp_path / "out"
+    run(image, out, ["voc", "csv"], names=("old", "older"))
+    run(image, out, names=("new", "newer"), pictures=False)
+    texts = [file.read_text("utf-8") for file in out.rglob("[!.]*.*")]
+    assert len(texts) == 3 and all("newer" in text and "older" not in text for text in texts)
+
+
+def test_without_its_detections_a_folder_starts_afresh(tmp_path):
+    run(toy.picture(tmp_path / "a.jpg"), tmp_path / "out")
+    (tmp_path / "out/detections.json").unlink()
     run(toy.picture(tmp_path / "b.jpg"), tmp_path / "out")
-    left = {file.name for file in (tmp_path / "out").rglob("[!.]*.*")}
-    assert left == {"b.jpg", "detections.json"}
+    assert listed(tmp_path / "out") == ["b.jpg"]
+
+
+def test_the_users_images_are_searched_wherever_they_lie(tmp_path):
+    toy.picture(tmp_path / "voc/a.jpg")
+    run(tmp_path, tmp_path)
+    assert listed(tmp_path) == ["a.jpg"]
 
 
 def test_names_are_drawn_only_with_a_font_that_has_them():

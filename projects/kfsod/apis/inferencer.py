@@ -153,8 +153,8 @@ class FewShotInferencer:
             inputs: Files, folders, PIL images or BGR arrays.
             batch_size: Accepted as in `DetInferencer`. It changes nothing: tiles run singly.
             pred_score_thr: Lower scores are dropped. Default: the learnt threshold.
-            out_dir: Where to write ``detections.json`` and the drawn pictures. What is finished
-                is written even if the run is interrupted.
+            out_dir: Where to write ``detections.json`` and the drawn pictures, adding to those of
+                earlier calls. What is finished is written even if the run is interrupted.
             formats: Also write these: "yolo", "voc", "csv".
             no_save_vis: Do not write the pictures.
             heat_maps: Also draw where each image resembles the examples (local_descriptor).
@@ -201,8 +201,6 @@ class FewShotInferencer:
         finally:
             if output is not None:
                 output.write(self.classes)
-        if output is not None:
-            output.remove_earlier()
         return results
 
     def evaluate(self, labelled_set: str | Path, score_thr: float | None = None) -> Report:

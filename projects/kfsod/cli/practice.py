@@ -125,9 +125,9 @@ def _detect(args: Namespace) -> int:
         raise InputError(f"{args.examples}: would be overwritten; choose another --out")
     if args.heat_maps and not is_class_file(args.examples):
         require_heat_maps(load_config(args.model or DEFAULT_MODEL))
-    output.open(args.images)
+    images = output.open(args.images)
     results = _open_classes(args)(
-        args.images,
+        images,
         pred_score_thr=args.score_thr,
         out_dir=args.out,
         formats=args.format,
