@@ -73,13 +73,15 @@ class TemplateHead(nn.Module):
         boxes, zooms = examples.boxes.cpu().numpy(), np.array(examples.zooms)
         sizes = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)) / zooms
         finest = min(_LARGEST_ZOOM, self.object_sizes[0] / np.quantile(sizes, 0.1))
+        crops = [crop.permute(1, 2, 0).cpu().numpy() for crop in examples.inputs]
+        slants = [box_slants(crop, box[None]) for crop, box in zip(crops, boxes, strict=True)]
         columns = defaultdict(list)
         for label, index, (scale, degrees, mirror) in self._variants(examples):
-            pixels, box = examples.inputs[index].permute(1, 2, 0).cpu().numpy(), boxes[[index]]
+            pixels, box = crops[index], boxes[[index]]
             halvings = np.ceil(np.log2(finest * scale * sizes[index] / self.object_sizes[1]))
             zoom, centre = finest / 2 ** max(0, halvings), box.reshape(2, 2).mean(axis=0)
             pose = Pose(centre, scale * zoom / zooms[index], degrees, mirror)
-            size = torch.tensor(2 * pose.move(box, box_slants(pixels, box), (0, 0))[0, 2:]).float()
+            size = torch.tensor(2 * pose.move(box, slants[index], (0, 0))[0, 2:]).float()
             width, height = (2 * (self._radii(size) * self.stride + encoder.reach)).tolist()
             window = torch.from_numpy(pose.cut(pixels, (width, height))).permute(2, 0, 1)
             columns["templates"].append(encoder.grid(window.to(device), self.stride).flatten(1).T)
