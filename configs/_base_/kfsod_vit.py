@@ -21,7 +21,13 @@ model = dict(
     train_cfg=dict(
         rpn=dict(classes=2),
         rpn_proposal=dict(nms_pre=96, iou_threshold=0.65, max_per_img=16),
-        rcnn=dict(jitter=0.04, pos_iou_thr=0.35, score_range=(0.3, 0.85)),
+        rcnn=dict(
+            jitter=0.04,
+            pos_iou_thr=0.35,
+            score_range=(0.3, 0.85),
+            miss_weight=1.0,
+            descriptor_noise=0.0,
+        ),
     ),
     test_cfg=dict(
         rpn=dict(classes=4, nms_pre=128, iou_threshold=0.65, max_per_img=20),

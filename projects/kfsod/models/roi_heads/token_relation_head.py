@@ -18,6 +18,9 @@ from kfsod.models.targets import background_weights, padded_targets, pick
 from kfsod.ops.soft_pool import centre_weights
 from kfsod.structures import Candidates, ClassBank, Proposals
 
+# The IoU from which a proposal touches an object.
+_TOUCHING = 0.05
+
 
 @MODELS.register_module()
 class TokenRelationHead(nn.Module):
@@ -30,9 +33,14 @@ class TokenRelationHead(nn.Module):
         in_channels: Of the RPN's maps.
         stride: Pixels per cell.
         channels: The MLP's width.
+        naming: (a, b, c). The score becomes the geometric mean of the MLP's and of
+            ``sigmoid(a * own - b * rival - c)``, on the first-order cosines to the class and to
+            its best rival. The MLP alone, having met only base classes, makes too little of them.
         train_cfg: Holds ``jitter``, the noise on proposals as a share of their size;
-            ``pos_iou_thr``, above which a box is regressed; and ``score_range``, the IoUs
-            between which the target score rises from 0 to 1.
+            ``pos_iou_thr``, above which a box is regressed; ``score_range``, the IoUs between
+            which the target score rises from 0 to 1; ``miss_weight``, the loss weight of a
+            proposal that touches no object of its class; and ``descriptor_noise``, the spread
+            of a random shift of each pair's descriptor cosines to each class.
     """
 
     def __init__(
@@ -41,12 +49,13 @@ class TokenRelationHead(nn.Module):
         in_channels: int,
         stride: int,
         channels: int = 192,
+        naming: tuple[float, float, float] | None = None,
         train_cfg: ConfigDict | None = None,
     ) -> None:
         super().__init__()
         self.roi_extractor = MODELS.build(roi_extractor)
         self.stride, self.train_cfg = stride, ConfigDict(train_cfg or {})
-        self.in_channels = in_channels
+        self.in_channels, self.naming = in_channels, naming
         self.layout = nn.Sequential(
             nn.Linear(self.roi_extractor.bins**2 * (in_channels + 1), channels),
             nn.LayerNorm(channels),
@@ -76,7 +85,7 @@ class TokenRelationHead(nn.Module):
         """The score learns the refined box's IoU, and the box a GIoU loss."""
         cfg, boxes = self.train_cfg, torch.as_tensor(proposals.boxes) / self.stride
         boxes = boxes + cfg.jitter * torch.randn_like(boxes) * _sizes(boxes).repeat(1, 1, 2)
-        logits, refined = self._relate(feats, proposals, boxes, bank)
+        logits, refined, _ = self._relate(feats, proposals, boxes, bank)
 
         truth, ignored = padded_targets(batch_data_samples, proposals.pairs, self.stride)
         overlap, nearest = bbox_overlaps(boxes, truth).max(dim=2)
@@ -88,6 +97,7 @@ class TokenRelationHead(nn.Module):
         background = background_weights(batch_data_samples, proposals.pairs, proposals.maps)
         under = centre_weights(boxes, *proposals.maps.shape[1:3]) * (1 - background[:, None])
         weights = torch.where(positive, 1, sure * (1 - under.sum(dim=2)))
+        weights = weights * torch.where(overlap > _TOUCHING, 1, cfg.miss_weight)
         giou = bbox_overlaps(refined[positive], wanted[positive], "giou", is_aligned=True)
         return dict(
             loss_cls=3 * binary_cross_entropy_with_logits(logits, quality.clamp(0, 1), weights),
@@ -97,24 +107,25 @@ class TokenRelationHead(nn.Module):
     def predict(self, feats: Tokens, proposals: Proposals, bank: ClassBank) -> Candidates:
         """Score and refine every proposal."""
         boxes = torch.as_tensor(proposals.boxes) / self.stride
-        logits, refined = self._relate(feats, proposals, boxes, bank)
+        logits, refined, (own, rival) = self._relate(feats, proposals, boxes, bank)
+        scores = logits.sigmoid()
+        if self.naming:
+            a, b, c = self.naming
+            scores = (scores * (a * own - b * rival - c)[..., 0].sigmoid()).sqrt()
         images, labels = (index.repeat_interleave(boxes.size(1)) for index in proposals.pairs)
-        return Candidates(
-            images, labels, refined.flatten(0, 1) * self.stride, logits.flatten().sigmoid()
-        )
+        return Candidates(images, labels, refined.flatten(0, 1) * self.stride, scores.flatten())
 
     def _relate(
         self, feats: Tokens, proposals: Proposals, boxes: Tensor, bank: ClassBank
-    ) -> tuple[Tensor, Tensor]:
-        """Logits (P, R) and refined boxes (P, R, 4), for `boxes` in cells."""
+    ) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
+        """Logits (P, R), refined boxes (P, R, 4) in cells, and the first-order `_compare`."""
         classes, sizes = proposals.pairs.classes[:, None, None], _sizes(boxes)
         vectors = self.roi_extractor.describe(feats, boxes.view(len(feats.unit), -1, 4))
         scores = torch.as_tensor(proposals.scores)[..., None]
         # Fewer shots give lower cosines, and less trustworthy ones.
         relations = [2 * scores, sizes.log() - 2, bank.shots[classes].rsqrt().expand_as(scores)]
-        for key, vector in vectors.items():
-            cosines = vector @ normalize(bank.features[key], dim=1).T
-            own, rival = against_rivals(cosines.view(*boxes.shape[:2], -1), classes)
+        cosines = {key: self._compare(key, vectors[key], bank, classes) for key in vectors}
+        for own, rival in cosines.values():
             relations += [
                 5 * own - 2,
                 5 * rival - 2,
@@ -128,7 +139,18 @@ class TokenRelationHead(nn.Module):
         x = self.layout(layout) + self.relations(torch.cat(relations, dim=2))
         x = nn.functional.gelu(self.norm(x + self.mix(x)))
         logits, shifts = self.to_box(x).float().split([1, 4], dim=2)
-        return logits[..., 0], boxes + 0.2 * shifts * (sizes + 1).repeat(1, 1, 2)
+        return logits[..., 0], boxes + 0.2 * shifts * (sizes + 1).repeat(1, 1, 2), cosines["mean"]
+
+    def _compare(
+        self, key: str, vectors: Tensor, bank: ClassBank, classes: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Each proposal's cosine to its pair's class and to the best other, both (P, R, 1)."""
+        cosines = vectors @ normalize(bank.features[key], dim=1).T
+        cosines = cosines.view(len(classes), -1, len(bank.names)).float()
+        if self.training and key == "descriptor" and self.train_cfg.descriptor_noise:
+            # Its basis comes from base images, so it names base classes better than later ones.
+            cosines = cosines + self.train_cfg.descriptor_noise * torch.randn_like(cosines[:, :1])
+        return against_rivals(cosines, classes)
 
 
 def _sizes(boxes: Tensor) -> Tensor:
