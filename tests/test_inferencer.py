@@ -98,6 +98,12 @@ def test_a_new_process_gives_the_same_detections_and_survives_a_bad_image(
     assert (tmp_path / "out/drawn/good.jpg").is_file()
 
 
+def test_eval_prints_no_remarks_on_optional_packages(tmp_path):
+    command = [sys.executable, "-m", "kfsod", "eval", "a.kfsod", "absent"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("", "kfsod: absent: no such file or folder\n")
+
+
 def test_finished_results_are_kept_on_ctrl_c(learnt, tmp_path, monkeypatch):
     def interrupted(images, *args, **kwargs):
         yield images[0]

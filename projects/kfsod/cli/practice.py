@@ -141,7 +141,7 @@ def _detect(args: Namespace) -> int:
 
 
 def _eval(args: Namespace) -> None:
-    from kfsod.evaluation.diagnosis import OUTCOMES
+    from kfsod.apis.report import OUTCOMES
 
     if not Path(args.labelled_set).exists():
         raise InputError(f"{args.labelled_set}: no such file or folder")
