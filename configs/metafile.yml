@@ -36,8 +36,8 @@ Models:
   - Task: Few-Shot Object Detection
     Dataset: VOC 2007 test, split 1 (VOC07 protocol)
     Metrics:
-      novel AP50 (mean of 1, 3, 5 and 10 shots): 67.7
-  Weights: projects/kfsod/zoo/kfsod_dinov2_voc_split1-fdfd2b30.safetensors
+      novel AP50 (mean of 1, 3, 5 and 10 shots): 75.0
+  Weights: projects/kfsod/zoo/kfsod_dinov2_voc_split1-09315da7.safetensors
 - Name: kfsod_dinov2_voc_split2
   In Collection: KFSOD
   Config: configs/kfsod_dinov2_voc_split2.py
@@ -48,8 +48,8 @@ Models:
   - Task: Few-Shot Object Detection
     Dataset: VOC 2007 test, split 2 (VOC07 protocol)
     Metrics:
-      novel AP50 (mean of 1, 3, 5 and 10 shots): 60.1
-  Weights: projects/kfsod/zoo/kfsod_dinov2_voc_split2-da6afeaa.safetensors
+      novel AP50 (mean of 1, 3, 5 and 10 shots): 64.4
+  Weights: projects/kfsod/zoo/kfsod_dinov2_voc_split2-f2e0bc9f.safetensors
 - Name: kfsod_dinov2_voc_split3
   In Collection: KFSOD
   Config: configs/kfsod_dinov2_voc_split3.py
@@ -60,5 +60,5 @@ Models:
   - Task: Few-Shot Object Detection
     Dataset: VOC 2007 test, split 3 (VOC07 protocol)
     Metrics:
-      novel AP50 (mean of 1, 3, 5 and 10 shots): 62.4
-  Weights: projects/kfsod/zoo/kfsod_dinov2_voc_split3-cac33680.safetensors
+      novel AP50 (mean of 1, 3, 5 and 10 shots): 67.6
+  Weights: projects/kfsod/zoo/kfsod_dinov2_voc_split3-cb261d18.safetensors
