@@ -40,6 +40,22 @@ class Spy(Hook):
             print(json.dumps(seen), file=log)
 '''
 
+# An exit handler that is registered first runs last.
+COUNT_THREADS = """
+import atexit, pathlib, sys
+from kfsod.cli import main
+
+def count():
+    names = [file.read_text() for file in pathlib.Path("/proc/self/task").glob("*/comm")]
+    print(sum("gloo" in name for name in names))
+
+atexit.register(count)
+assert main(sys.argv[1:]) == 0
+count()
+"""
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's lo and /proc")
+
 
 def free_port():
     with socket.socket() as probe:
@@ -77,7 +93,7 @@ def launch(folder, script, *arguments):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it names Linux's loopback interface")
+@on_linux
 def test_two_ranks_differ_in_episodes_and_agree_on_all_else(custom, tmp_path):
     (tmp_path / "spy.py").write_text(SPY)
     custom |= {"recipe_batch_size": None, "train_cfg.max_iters": 8}
@@ -99,6 +115,15 @@ def test_two_ranks_differ_in_episodes_and_agree_on_all_else(custom, tmp_path):
     assert "GPU number: 2" in output
     for key, score in apis.test(config, checkpoint).items():
         assert f"{key}: {score:.4f}" in output
+
+
+@on_linux
+def test_gloo_threads_end_before_the_interpreter_does(custom, tmp_path):
+    """One that outlives it aborts the process now and then, after all the work is done."""
+    config = config_file(tmp_path, custom | {"recipe_batch_size": None})
+    output = as_slurm_tasks("-c", COUNT_THREADS, "train", config, "--launcher", "slurm")
+    after_training, at_exit = map(int, output.splitlines()[-2:])
+    assert after_training > 0 and at_exit == 0
 
 
 def test_a_run_killed_at_random_moments_ends_like_an_unbroken_one(custom, tmp_path):

@@ -1,5 +1,7 @@
 """MMEngine's runner, with one benchmark behind all of its data loaders."""
 
+import atexit
+import gc
 import logging
 import os
 from functools import cached_property
@@ -35,6 +37,14 @@ def start_processes(cfg: Config) -> None:
     else:
         with patch("torch.cuda.set_device"):  # Each of MMEngine's launchers insists on a GPU.
             init_dist(launcher, **dict(cfg.env_cfg.dist_cfg, backend="gloo"))
+        atexit.register(_stop_gloo)
+
+
+def _stop_gloo() -> None:
+    """End gloo's threads: one that frees a tensor while Python shuts down aborts the process."""
+    gc.collect()  # Finished runners still hold the group, and its threads live as long as it does.
+    if is_distributed():
+        torch.distributed.destroy_process_group()
 
 
 @RUNNERS.register_module()  # MMDetection's train.py looks in the root registry.
