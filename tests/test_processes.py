@@ -91,6 +91,7 @@ def launch(folder, script, *arguments):
         timeout=200,
     )
     assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 @on_linux
@@ -111,10 +112,13 @@ def test_two_ranks_differ_in_episodes_and_agree_on_all_else(custom, tmp_path):
     assert first["sketch"] == second["sketch"] and first["sketch"][0] != first["sketch"][-1]
 
     checkpoint = str(tmp_path / "run/iter_8.pth")
-    output = as_slurm_tasks(TOOLS / "test.py", config, checkpoint, "--launcher", "slurm")
-    assert "GPU number: 2" in output
-    for key, score in apis.test(config, checkpoint).items():
-        assert f"{key}: {score:.4f}" in output
+    scores = apis.test(config, checkpoint)
+    for output in (
+        launch(tmp_path, "dist_test.sh", config, checkpoint, "2"),
+        as_slurm_tasks(TOOLS / "test.py", config, checkpoint, "--launcher", "slurm"),
+    ):
+        assert "GPU number: 2" in output
+        assert all(f"{key}: {score:.4f}" in output for key, score in scores.items())
 
 
 @on_linux
