@@ -48,6 +48,11 @@ class Report:
     def mean(self, key: str = "AP50") -> float:
         return fmean(scores[key] for scores in self.scores.values())
 
+    @property
+    def totals(self) -> dict[str, int]:
+        """The `outcomes` of all classes together."""
+        return {key: sum(counts[key] for counts in self.outcomes.values()) for key in OUTCOMES}
+
     def plot(self, folder: Path) -> list[Path]:
         """Save the precision-recall curves, ten classes to a picture."""
         names = list(self.curves)

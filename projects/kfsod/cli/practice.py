@@ -141,8 +141,6 @@ def _detect(args: Namespace) -> int:
 
 
 def _eval(args: Namespace) -> None:
-    from kfsod.apis.report import OUTCOMES
-
     if not Path(args.labelled_set).exists():
         raise InputError(f"{args.labelled_set}: no such file or folder")
     report = _open_classes(args).evaluate(args.labelled_set, args.score_thr)
@@ -151,8 +149,7 @@ def _eval(args: Namespace) -> None:
         [name, *(f"{scores[key]:.1f}" for key in keys), *report.outcomes[name].values()]
         for name, scores in report.scores.items()
     ]
-    totals = [sum(counts[key] for counts in report.outcomes.values()) for key in OUTCOMES]
-    rows.append(["all", *(f"{report.mean(key):.1f}" for key in keys), *totals])
-    print(table([["class", *keys, *OUTCOMES], *rows]))
+    rows.append(["all", *(f"{report.mean(key):.1f}" for key in keys), *report.totals.values()])
+    print(table([["class", *keys, *report.totals], *rows]))
     plots = ", ".join(map(str, report.plot(args.out)))
     print(f"Counts are at a score of {report.score_thr:g} or more. Curves: {plots}")

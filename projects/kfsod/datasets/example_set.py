@@ -7,6 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from kfsod.ops.boxes import box_sizes
+
 from .record import LabelledImage
 from .token_transforms import resize
 
@@ -68,11 +70,6 @@ def reframe(record: LabelledImage, boxes: np.ndarray, size: tuple[int, int]) -> 
     visible = (box_sizes(clipped) / box_sizes(boxes)) ** 2
     moved = replace(record, size=size, boxes=clipped, ignored=record.ignored | (visible < 0.7))
     return moved.select(np.flatnonzero(visible > 0).tolist(), record.complete)
-
-
-def box_sizes(boxes: np.ndarray) -> np.ndarray:
-    """The geometric mean of each box's sides."""
-    return np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
 
 
 def _windows(record: LabelledImage, side: int) -> Iterator[Sequence[int]]:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .example_set import ExampleImage, box_sizes, is_negative
+from kfsod.ops.boxes import box_sizes
+
+from .example_set import ExampleImage, is_negative
 
 # Small examples are given this many cells a side, in steps of half an octave from the usual size.
 _SMALL_OBJECT_CELLS, _USUAL_CELLS = 3.5, 32

@@ -12,11 +12,12 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from kfsod.ops.boxes import box_sizes
 from kfsod.ops.turning import Pose, box_slants
 from kfsod.structures import Episode, Examples
 
 from .benchmarks import Benchmark
-from .example_set import ExampleImage, box_sizes, compact
+from .example_set import ExampleImage, compact
 from .record import count_boxes
 from .transforms import read_pixels
 

@@ -12,6 +12,8 @@ from typing import Literal, NamedTuple, get_args
 import torch
 from torch import Tensor
 
+from kfsod.precision import has_native_bfloat16
+
 from . import gram_direct, gram_streamed
 from .cells import cell_count
 
@@ -57,11 +59,11 @@ def plan_routes(terms: Tensor, cells: Tensor, method: Method) -> Iterator[Route]
 
 @cache
 def _runs_triton(device: torch.device) -> bool:
-    """The kernels need Triton 3 and Ampere or later. Triton builds its launcher in C."""
+    """The kernels need Triton 3 and bfloat16 tensor cores. Triton builds its launcher in C."""
     return bool(
         device.type == "cuda"
         and torch.version.cuda
-        and torch.cuda.get_device_capability(device) >= (8, 0)
+        and has_native_bfloat16(device)
         and find_spec("triton")
         and int(import_module("triton").__version__.split(".")[0]) >= 3
         and any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import max_pool2d, pad
 
 from kfsod.models.backbones.patch_encoder import PatchEncoder
+from kfsod.ops.boxes import box_sizes
 from kfsod.ops.matrix_cosine import lawley_hotelling, matrix_cosine
 from kfsod.ops.turning import Pose, box_slants
 from kfsod.structures import ClassBank, Examples
@@ -71,7 +72,7 @@ class TemplateHead(nn.Module):
     ) -> ClassBank:
         """Templates from examples whose crops leave room to turn them."""
         boxes, zooms = examples.boxes.cpu().numpy(), np.array(examples.zooms)
-        sizes = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)) / zooms
+        sizes = box_sizes(boxes) / zooms
         finest = min(_LARGEST_ZOOM, self.object_sizes[0] / np.quantile(sizes, 0.1))
         crops = [crop.permute(1, 2, 0).cpu().numpy() for crop in examples.inputs]
         slants = [box_slants(crop, box[None]) for crop, box in zip(crops, boxes, strict=True)]
