@@ -98,10 +98,17 @@ def test_a_new_process_gives_the_same_detections_and_survives_a_bad_image(
     assert (tmp_path / "out/drawn/good.jpg").is_file()
 
 
-def test_eval_prints_no_remarks_on_optional_packages(tmp_path):
-    command = [sys.executable, "-m", "kfsod", "eval", "a.kfsod", "absent"]
+@pytest.mark.parametrize(
+    ("labelled_set", "message"),
+    [
+        ("absent", "kfsod: absent: no such file or folder\n"),
+        (".", "kfsod: a.kfsod: no such file\n"),  # This one gets as far as importing MMDetection.
+    ],
+)
+def test_eval_prints_no_remarks_on_optional_packages(tmp_path, labelled_set, message):
+    command = [sys.executable, "-m", "kfsod", "eval", "a.kfsod", labelled_set]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("", "kfsod: absent: no such file or folder\n")
+    assert (done.stdout, done.stderr) == ("", message)
 
 
 def test_finished_results_are_kept_on_ctrl_c(learnt, tmp_path, monkeypatch):
