@@ -26,6 +26,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	PYTHONPATH=projects $(BIN)/lint-imports
 
 # Installs a built wheel, and the last commit by its git URL, and uses each outside the checkout.
 check-package: $(INSTALLED)

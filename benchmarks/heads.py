@@ -7,9 +7,9 @@ import torch
 from mmdet.structures import DetDataSample
 
 from kfsod.apis import load_model
+from kfsod.core.images import read_image
+from kfsod.core.warping import resize
 from kfsod.datasets.benchmarks.sample import SAMPLE
-from kfsod.datasets.images import read_image
-from kfsod.datasets.token_transforms import resize
 from kfsod.structures import ClassBank, Examples
 from timing import seconds
 

@@ -9,16 +9,16 @@ from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
-import torch
-from mmengine.structures import InstanceData
 
 import kfsod.register  # noqa: F401
-from kfsod.apis.drawing import draw
 from kfsod.cli.tables import table
-from kfsod.datasets import LabelledImage, read_labels
+from kfsod.core.detections import Detections
+from kfsod.core.labelled import LabelledImage
 from kfsod.datasets.episodes import EpisodeDrawer
 from kfsod.evaluation.coco_ap import coco_class_ap
 from kfsod.evaluation.matching import ImageResult, class_curves
+from kfsod.formats.drawing import draw
+from kfsod.formats.label_sets import read_labels
 from timing import Cost, compare
 
 NAMES = [f"class {index}" for index in range(80)]
@@ -68,11 +68,7 @@ def costs(share: float) -> dict[str, Cost]:
     drawer = EpisodeDrawer(records, ways=20, shots=10, queries=8)
     results = list(map(detections, records[: round(5000 * share)]))
     count = round(1000 * share)
-    found = InstanceData(
-        bboxes=torch.tensor(random_boxes(count)) * 6,
-        labels=torch.arange(count) % 80,
-        scores=torch.rand(count),
-    )
+    found = Detections(random_boxes(count) * 6, rng.random(count), np.arange(count) % 80)
     calls: dict[str, Callable[[], object]] = {
         "index them for episodes": partial(EpisodeDrawer, records),
         "draw 100 episodes, 20-way 10-shot": lambda: [drawer.draw(rng) for _ in range(100)],

@@ -13,13 +13,13 @@ import numpy as np
 import torch
 
 from kfsod.apis import FewShotInferencer
-from kfsod.apis.report import Report
 from kfsod.cli.tables import table
-from kfsod.datasets import LabelledImage, read_labels
-from kfsod.datasets.transforms import read_pixels
+from kfsod.core.labelled import LabelledImage, read_pixels
+from kfsod.core.warping import Pose, box_slants
 from kfsod.evaluation.matching import ImageResult
+from kfsod.evaluation.report import Report
+from kfsod.formats.label_sets import read_labels
 from kfsod.ops.matrix_cosine import matrix_cosine
-from kfsod.ops.turning import Pose, box_slants
 from timing import compare, ratio, seconds
 
 CONTROLS = [f"local_descriptor_{name}" for name in ("binary", "hog", "untrained")]
@@ -64,7 +64,7 @@ def accuracy(args: argparse.Namespace) -> str:
             if not file.exists():
                 inferencer = learnt(model, args.task, args.out)
                 results = [turned_result(inferencer, record, angle) for record in records]
-                report = Report.of(results, inferencer.classes, inferencer.learnt.score_thr)
+                report = Report.of(results, inferencer.classes, inferencer.learnt_classes.score_thr)
                 file.write_text(json.dumps([report.mean("AP50"), report.mean("BEP") / 100]))
             rows[-1].append("{:.1f} / {:.3f}".format(*json.loads(file.read_text())))
     return table(rows)

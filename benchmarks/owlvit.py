@@ -11,15 +11,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import cv2
+import numpy as np
 import torch
 from transformers import OwlViTForObjectDetection
 
 from kfsod.apis import FewShotInferencer
 from kfsod.cli.tables import table
-from kfsod.datasets import LabelledImage, VOCBenchmark
-from kfsod.datasets.images import read_image
+from kfsod.core.images import read_image
+from kfsod.core.labelled import LabelledImage
+from kfsod.datasets import VOCBenchmark
 from kfsod.datasets.shots import draw_shots
-from kfsod.structures import ClassBank
 from timing import Cost, compare, ratio
 
 _MEAN, _STD = torch.tensor([[122.8, 116.7, 104.1], [68.5, 66.6, 70.3]])
@@ -50,15 +51,14 @@ def learn(shots: Sequence[LabelledImage], file: Path) -> FewShotInferencer:
 
 def with_classes(inferencer: FewShotInferencer, count: int, file: Path) -> FewShotInferencer:
     """The same model with `count` classes, the new ones random: cost does not depend on looks."""
-    bank = inferencer.learnt.bank
-    more = count - len(bank.names)
-    features = {
-        key: torch.cat([value, torch.randn(more, *value.shape[1:])])
-        for key, value in bank.features.items()
+    learnt, rng = inferencer.learnt, np.random.default_rng(0)
+    more = count - len(learnt.shots)
+    bank = {
+        key: np.r_[value, rng.standard_normal((more, *value.shape[1:]), np.float32)]
+        for key, value in learnt.bank.items()
     }
-    names = bank.names + tuple(map(str, range(more)))
-    bank = ClassBank(names, bank.shots[:1].repeat(count), features)
-    replace(inferencer.learnt, bank=bank).save(file)
+    classes = replace(learnt.classes, names=learnt.classes.names + tuple(map(str, range(more))))
+    replace(learnt, classes=classes, bank=bank, shots=learnt.shots[:1].repeat(count)).save(file)
     return learn([], file)
 
 
@@ -94,7 +94,7 @@ def main() -> None:
     names += ["kfsod, 5 classes", "kfsod, 5 classes, with pictures", "kfsod, 100 classes"]
     rows = [[name, one, ratio(min(costs[:3]), one)] for name, one in zip(names, costs, strict=True)]
     print(table([["", "per image", "speed against OWL-ViT's best"], *rows]))
-    print(f"Working scale: {few.learnt.scale}")
+    print(f"Working scale: {few.learnt_classes.scale}")
     print(f"100 classes take {ratio(costs[5], costs[3])} the time of 5")
 
 

@@ -8,7 +8,7 @@ from mmengine.registry import init_default_scope
 
 from kfsod.apis import load_config, load_model
 from kfsod.cli.tables import table
-from kfsod.engine.recipe import share_backbone
+from kfsod.engine.recipe import with_backbone
 from kfsod.structures import ClassBank
 from timing import compare, ratio
 
@@ -32,8 +32,8 @@ def main() -> None:
         model.eval()
 
     benchmark = TASK_UTILS.build(cfg.benchmark)
-    share_backbone(cfg.test_dataloader, cfg.model.backbone)
-    dataset = DATASETS.build(dict(cfg.test_dataloader.dataset, benchmark=benchmark))
+    dataset_cfg = with_backbone(cfg.test_dataloader.dataset, model.backbone)
+    dataset = DATASETS.build(dict(dataset_cfg, benchmark=benchmark))
     bank = model.encode_support(dataset.examples(benchmark.draw(1, 0), dataset.classes))
     alone = [
         ClassBank((name,), bank.shots[[i]], {key: rows[[i]] for key, rows in bank.features.items()})

@@ -50,10 +50,8 @@ model = dict(
     ),
 )
 
-load = dict(type="LoadTokens", stride=16, cells=26, cache=dict(max_gb=40))
-pipelines = dict(
-    pipeline=[load], support_pipeline=[load, dict(type="CropTokens", stride=16, cells=6)]
-)
+load = dict(type="LoadTokens", cells=26, cache=dict(max_gb=40))
+pipelines = dict(pipeline=[load], support_pipeline=[load, dict(type="CropTokens", cells=6)])
 train_dataloader = dict(num_workers=0, dataset=dict(queries=2, shots=2, balance=0.5, **pipelines))
 test_dataloader = dict(num_workers=0, dataset=pipelines)
 

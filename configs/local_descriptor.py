@@ -45,4 +45,4 @@ default_hooks = dict(logger=dict(interval=100))
 log_processor = dict(window_size=100)
 
 # `kfsod learn` runs the recipe above on a user's examples.
-tuning = dict(from_scratch=True, score_thr=0.5)
+tuning = dict(type="ScratchLearner", score_thr=0.5)

@@ -3,9 +3,9 @@ import json
 import pytest
 
 import toy
+from kfsod.core.labelled import count_boxes
 from kfsod.datasets import COCOBenchmark, CustomBenchmark, FSODBenchmark, VOCBenchmark
 from kfsod.datasets.benchmarks.voc import CLASSES
-from kfsod.datasets.record import count_boxes
 from kfsod.datasets.shots import draw_shots, save_shots
 from kfsod.errors import InputError
 

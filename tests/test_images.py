@@ -6,8 +6,8 @@ import pytest
 from PIL import Image, ImageOps
 
 import toy
-from kfsod.datasets.images import image_size, read_image
-from kfsod.datasets.transforms import read_pixels
+from kfsod.core.images import image_size, read_image
+from kfsod.core.labelled import read_pixels
 from kfsod.errors import InputError
 
 GREY = np.arange(240, dtype=np.uint8).reshape(12, 20)

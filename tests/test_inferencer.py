@@ -13,13 +13,13 @@ from safetensors.torch import load_file, save_file
 
 import toy
 from kfsod.apis import FewShotInferencer, load_config
-from kfsod.apis.class_file import LearntClasses
 from kfsod.apis.zoo import zoo_weights
 from kfsod.cli import main
-from kfsod.datasets import read_labels
+from kfsod.core.images import read_image
 from kfsod.datasets.benchmarks.sample import SAMPLE
-from kfsod.datasets.images import read_image
 from kfsod.errors import InputError
+from kfsod.formats.class_file import LearntClasses
+from kfsod.formats.label_sets import read_labels
 
 BRIEF = {"tuning.view_cells": 12_000, "tuning.steps": 15}
 PHOTOS = {int(record.path.stem): record for record in read_labels(SAMPLE / "train.json")}
@@ -116,7 +116,7 @@ def test_finished_results_are_kept_on_ctrl_c(learnt, tmp_path, monkeypatch):
         yield images[0]
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("kfsod.apis.inferencer.tqdm", interrupted)
+    monkeypatch.setattr("kfsod.runtime.detector.tracked", interrupted)
     with pytest.raises(KeyboardInterrupt):
         learnt([PHOTOS[NEW_STARFISH].path, PHOTOS[1].path], out_dir=tmp_path)
     assert len(json.loads((tmp_path / "detections.json").read_text())["images"]) == 1

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import toy
-from kfsod.datasets import read_labels
-from kfsod.datasets.labels import TEST_PARTS
 from kfsod.errors import InputError
+from kfsod.formats.label_sets import TEST_PARTS, read_labels
 
 NAMES = ("кот / cat", "no")
 BOM = "\ufeff"

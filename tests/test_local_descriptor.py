@@ -15,14 +15,13 @@ from mmengine.structures import InstanceData
 from skimage.feature import hog
 from torch.nn.functional import normalize
 
-import toy
 from kfsod import apis
 from kfsod.cli import main
-from kfsod.models.detectors import local_descriptor
+from kfsod.core.predictor import Tiling
+from kfsod.core.warping import Pose, box_slants
 from kfsod.models.patch_labels import BACKGROUND, UNSURE, context_graph, label_patches
 from kfsod.ops.hog import dense_hog
 from kfsod.ops.matrix_cosine import lawley_hotelling, matrix_cosine
-from kfsod.ops.turning import Pose, box_slants
 
 
 def equation_6(z, graph, temperature, exponent):
@@ -161,7 +160,7 @@ def test_it_learns_two_classes_at_any_angle_with_no_download(learnt):
 
 def test_tiles_give_the_boxes_of_the_whole_image(learnt, monkeypatch):
     whole, _ = best_four(learnt, harbour(11)["image"])
-    monkeypatch.setattr(local_descriptor, "_TILE", 11)
+    monkeypatch.setattr(learnt.predictor, "tiling", Tiling(1, 192, 144))
     np.testing.assert_allclose(best_four(learnt, harbour(11)["image"])[0], whole, atol=3)
 
 
@@ -182,12 +181,6 @@ def test_the_command_line_reads_its_class_file_and_saves_heat_maps(learnt, confi
     red = cv2.imread(out / "heat/a.jpg")[..., 2]
     x, y = scene["bboxes"][1].reshape(2, 2).mean(axis=0).astype(int)  # The hole of a ring.
     assert red[y, x] > 2 * red[100, 120]
-
-
-def test_other_models_refuse_heat_maps_before_they_learn(tmp_path, capsys):
-    image = toy.picture(tmp_path / "a.png")
-    assert main(["detect", "none.json", str(image), "--out", str(tmp_path), "--heat-maps"]) == 1
-    assert "local_descriptor" in capsys.readouterr().err
 
 
 def test_it_trains_and_tests_from_its_config(custom):

@@ -4,8 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mmdet.evaluation.functional import eval_map
 
-from kfsod.evaluation import BreakEvenMetric, FewShotCOCOMetric, FewShotVOCMetric, FSODMetric
 from kfsod.evaluation.matching import ImageResult, class_curves
+from kfsod.evaluation.metrics import (
+    BreakEvenMetric,
+    FewShotCOCOMetric,
+    FewShotVOCMetric,
+    FSODMetric,
+)
 
 BOX, FAR = [0, 0, 10, 10], [50, 50, 60, 60]
 

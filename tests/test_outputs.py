@@ -8,24 +8,23 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from mmengine.structures import InstanceData
 from torch.nn.functional import normalize
 
 import toy
-from kfsod.apis.drawing import draw, font_for
-from kfsod.apis.output_folder import OutputFolder
-from kfsod.apis.report import Report
-from kfsod.apis.review import find_suspects
-from kfsod.datasets import read_labels
+from kfsod.core.detections import Detections
 from kfsod.errors import InputError
+from kfsod.evaluation.report import Report
+from kfsod.formats.drawing import draw, font_for
+from kfsod.formats.label_sets import read_labels
+from kfsod.formats.output_folder import OutputFolder
+from kfsod.learning.review import find_suspects
 from test_metrics import result
 
 NAMES = ("=1+1", '../<кот> & "$x^$", 猫')
 
 
 def detections():
-    boxes, scores = torch.tensor(toy.BOXES).float(), torch.tensor([0.9, 0.5])
-    return InstanceData(bboxes=boxes, scores=scores, labels=torch.tensor([0, 1]))
+    return Detections(np.float32(toy.BOXES), np.float32([0.9, 0.5]), np.array([0, 1]))
 
 
 def run(inputs, folder, formats=(), names=NAMES, pictures=True):

@@ -2,22 +2,21 @@
 
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from mmengine import ConfigDict
-from mmengine.structures import InstanceData
 
 import toy
-from kfsod.apis.search import search
-from kfsod.datasets.example_set import compact
-from kfsod.datasets.scale import WorkingScale
-from kfsod.datasets.views import draw_views
+from kfsod.core.classes import Classes
+from kfsod.core.detections import Detections
+from kfsod.core.examples import compact
+from kfsod.core.predictor import Prediction, Tiling
+from kfsod.core.scale import WorkingScale
+from kfsod.core.search import search
+from kfsod.learning.views import draw_views
 
 
 def scene(size, boxes):
@@ -40,18 +39,16 @@ def bright_boxes(image):
 class BlobFinder:
     """Stands in for a detector: it boxes every bright blob, with a score of 0.9."""
 
-    rpn_head = SimpleNamespace(stride=14)
-    test_cfg = ConfigDict(rcnn=dict(nms=dict(iou_threshold=0.45)))
+    tiling, nms_iou = Tiling(14, 40 * 14, 6 * 14), 0.45
 
-    def predict(self, inputs, samples, bank):
-        assert max(inputs[0].shape) <= 40 * 14
-        boxes = torch.from_numpy(bright_boxes(inputs[0].permute(1, 2, 0).numpy()))
-        samples[0].pred_instances = InstanceData(
-            bboxes=boxes / torch.tensor(samples[0].scale_factor * 2),
-            scores=torch.full((len(boxes),), 0.9),
-            labels=torch.zeros(len(boxes), dtype=torch.long),
-        )
-        return samples
+    def __call__(self, tiles):
+        return [self.predict(tile) for tile in tiles]
+
+    def predict(self, tile):
+        assert max(tile.shape) <= self.tiling.largest
+        boxes = bright_boxes(tile)
+        found = Detections(boxes, np.full(len(boxes), 0.9), np.zeros(len(boxes), int))
+        return Prediction(found, np.float32(tile[::14, ::14, 0] > 165))
 
 
 @pytest.mark.parametrize("size", [(1000, 800), (6000, 150), (150, 3000), (9000, 2500)])
@@ -59,8 +56,7 @@ def test_every_object_is_found_once_in_original_pixels(size):
     xs, ys = range(20, size[0] - 60, 330), range(20, size[1] - 60, 370)
     boxes = [(x, y, x + 50, y + 44) for x in xs for y in ys]
     scale = WorkingScale.from_examples(examples((1000, 800), [(20, 20, 70, 64)]))
-    found = search(BlobFinder(), None, scale, scene(size, boxes)).pred_instances
-    found = found.bboxes[found.scores > 0.5].numpy()
+    found = search(BlobFinder(), Classes(("a",), scale, 0.5), scene(size, boxes), 0.5).found.boxes
     assert len(found) == len(boxes)
     assert np.abs(found[:, None] - boxes).max(axis=2).min(axis=0).max() < 12
 

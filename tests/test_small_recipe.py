@@ -6,8 +6,8 @@ from mmdet.registry import MODELS
 
 from kfsod import apis
 from kfsod.apis.configs import CONFIGS
+from kfsod.core.images import read_image
 from kfsod.datasets.benchmarks.sample import SAMPLE
-from kfsod.datasets.images import read_image
 from kfsod.models import FrozenResNet
 
 ABLATIONS = sorted(CONFIGS.glob("ablation/kfsod_small_*.py"))
@@ -21,18 +21,18 @@ def test_the_frozen_trunk_is_the_full_recipes_c4():
     trunk.init_weights()
     trunk.eval()
     expected = trunk(preprocessor.stack([image.permute(2, 0, 1)]))[-1]
-    (actual,) = FrozenResNet("resnet50.tv_in1k")(image.permute(2, 0, 1)[None])
+    (actual,) = FrozenResNet("resnet50.tv_in1k").tokens(image).permute(2, 0, 1)[None, None]
     assert torch.cosine_similarity(actual.float(), expected).min() > 0.98
 
 
 @pytest.mark.parametrize("config", ABLATIONS, ids=lambda file: file.stem)
 def test_each_ablation_trains_every_weight_that_is_not_frozen(config, custom):
-    load = dict(type="LoadTokens", stride=16, cells=6)
+    load = dict(type="LoadTokens", cells=6)
     options = {key: custom[key] for key in ("benchmark", "work_dir")} | {
         "train_cfg.max_iters": 1,
         "default_hooks.checkpoint": None,
         "train_dataloader.dataset.pipeline": [load],
-        "train_dataloader.dataset.support_pipeline": [load, dict(type="CropTokens", stride=16)],
+        "train_dataloader.dataset.support_pipeline": [load, dict(type="CropTokens")],
     }
     runner = apis.train(config, options)
     stepped = runner.optim_wrapper.optimizer.state

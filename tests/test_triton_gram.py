@@ -5,11 +5,12 @@ import torch
 from hypothesis import given, settings
 
 from kfsod.models import KernelBlock
-from kfsod.ops import cell_gram, gram_direct, gram_routes, integral_roi_gram
+from kfsod.ops import cell_gram, integral_roi_gram
+from kfsod.ops.gram import direct, routes
 from test_integral_gram import cases, reference
 
 triton = pytest.importorskip("triton")
-gram_triton = pytest.importorskip("kfsod.ops.gram_triton")
+triton_kernels = pytest.importorskip("kfsod.ops.gram.triton_kernels")
 KERNELS = ("forward_kernel", "backward_kernel")
 
 
@@ -21,9 +22,11 @@ def device(monkeypatch):
     from triton.runtime.interpreter import InterpretedFunction
 
     for name in KERNELS:
-        monkeypatch.setattr(gram_triton, name, InterpretedFunction(getattr(gram_triton, name).fn))
+        monkeypatch.setattr(
+            triton_kernels, name, InterpretedFunction(getattr(triton_kernels, name).fn)
+        )
     # Small blocks, so that small inputs span several.
-    monkeypatch.setattr(gram_triton, "BLOCKS", dict(BLOCK=16, STEP=16, PATCH=8))
+    monkeypatch.setattr(triton_kernels, "BLOCKS", dict(BLOCK=16, STEP=16, PATCH=8))
     return "cpu"
 
 
@@ -69,10 +72,10 @@ def test_a_config_chooses_the_kernels_for_the_whole_block(device):
 
 @pytest.mark.parametrize("available", [True, False])
 def test_a_gpu_takes_triton_where_it_runs_and_plain_torch_elsewhere(monkeypatch, available):
-    monkeypatch.setattr(gram_routes, "_runs_triton", lambda device: available)
+    monkeypatch.setattr(routes, "_runs_triton", lambda device: available)
     terms = torch.empty(1, 4, 4, 1, 8, device="meta")
-    (route,) = gram_routes.plan_routes(terms, torch.tensor([[0, 0, 0, 4, 4]] * 99), "auto")
-    assert route.scheme is (gram_triton if available else gram_direct)
+    (route,) = routes.plan_routes(terms, torch.tensor([[0, 0, 0, 4, 4]] * 99), "auto")
+    assert route.scheme is (triton_kernels if available else direct)
 
 
 @pytest.mark.parametrize(("dtype", "architecture"), [("fp32", 80), ("fp32", 90), ("bf16", 90)])
@@ -82,11 +85,11 @@ def test_they_compile_to_tensor_core_code(name, dtype, architecture, tmp_path, m
     from triton.compiler import ASTSource
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    kernel = getattr(gram_triton, name)
+    kernel = getattr(triton_kernels, name)
     types = dict(terms=f"*{dtype}", table="*i32", grams="*fp32", weights="*fp32", grad="*fp32")
-    types |= dict.fromkeys(gram_triton.BLOCKS, "constexpr")
+    types |= dict.fromkeys(triton_kernels.BLOCKS, "constexpr")
     source = ASTSource(
-        kernel, {arg: types.get(arg, "i32") for arg in kernel.arg_names}, gram_triton.BLOCKS
+        kernel, {arg: types.get(arg, "i32") for arg in kernel.arg_names}, triton_kernels.BLOCKS
     )
     compiled = triton.compile(source, GPUTarget("cuda", architecture, 32))
     assert compiled.asm["cubin"] and "mma" in compiled.asm["ptx"]

@@ -15,11 +15,11 @@ from kfsod import apis
 from kfsod.apis.configs import CONFIGS
 from kfsod.apis.zoo import zoo_weights
 from kfsod.cli import main
+from kfsod.core.images import read_image
 from kfsod.datasets.benchmarks.sample import SAMPLE
-from kfsod.datasets.images import read_image
 from kfsod.errors import InputError
 from kfsod.models import FrozenViT
-from kfsod.models.backbones import frozen
+from kfsod.models.backbones import token_backbone
 from test_detector import check_training_step
 
 NAME = "vit_small_patch14_dinov2.lvd142m"
@@ -33,8 +33,7 @@ ZOO = [
 @pytest.mark.parametrize("native", [True, False])
 def test_tokens_match_timm_in_float32(native, monkeypatch):
     if not native:
-        monkeypatch.setattr(frozen, "has_native_bfloat16", lambda device: False)
-        monkeypatch.setattr(frozen, "_networks", {})
+        monkeypatch.setattr(token_backbone, "has_native_bfloat16", lambda device: False)
     image = torch.from_numpy(read_image(SAMPLE / "images/0001.jpg")[140:280, 70:266].copy())
     vit = timm.create_model(NAME, pretrained=True, dynamic_img_size=True).eval()
     rgb = (image.flip(2) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
@@ -42,7 +41,9 @@ def test_tokens_match_timm_in_float32(native, monkeypatch):
     )
     with torch.no_grad():
         expected = vit.forward_features(rgb.permute(2, 0, 1)[None])[0, 1:]
-    last = FrozenViT(NAME, (2, 11))(image.permute(2, 0, 1)[None])[-1]
+    backbone = FrozenViT(NAME, (2, 11))
+    assert (backbone.channels, backbone.stride) == (384, 14)
+    last = backbone(backbone.tokens(image).permute(2, 0, 1)[None])[-1]
     assert last.shape == (1, 384, 10, 14)
     assert torch.cosine_similarity(last[0].flatten(1).T.float(), expected).min() > 0.99
 
@@ -55,7 +56,7 @@ def run(tmp_path_factory):
     benchmark = dict(
         type="CustomBenchmark", train="a.json", test="a.json", novel="c", shots=1, seed=0
     )
-    load = dict(type="LoadTokens", stride=14, cells=8, cache=dict(root=str(folder / "cache")))
+    load = dict(type="LoadTokens", cells=8, cache=dict(root=str(folder / "cache")))
     options = {
         "benchmark": dict(benchmark, data_root=str(folder), _delete_=True),
         "work_dir": str(folder),
@@ -65,7 +66,7 @@ def run(tmp_path_factory):
     }
     for loader in ("train_dataloader", "test_dataloader"):
         options[f"{loader}.dataset.pipeline"] = [load]
-        options[f"{loader}.dataset.support_pipeline"] = [load, dict(type="CropTokens", stride=14)]
+        options[f"{loader}.dataset.support_pipeline"] = [load, dict(type="CropTokens")]
     apis.load_config("kfsod_dinov2_voc_split1", options).dump(folder / "toy.py")
     return folder / "toy.py", apis.train(folder / "toy.py")
 

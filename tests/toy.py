@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape
 import cv2
 import numpy as np
 
-from kfsod.datasets import LabelledImage
+from kfsod.core.labelled import LabelledImage
 
 WIDTH, HEIGHT = 96, 64
 BOXES = [(8, 8, 40, 48), (52, 16, 88, 56)]

@@ -10,6 +10,7 @@ resnet = dict(
 
 model = dict(
     type="KFSOD",
+    autocast=False,  # `--amp` turns it on.
     data_preprocessor=dict(
         type="EpisodeDataPreprocessor", mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375]
     ),

@@ -1,7 +1,7 @@
 # KFSOD's slots filled for a frozen DINOv2. Only the two heads are trained.
 _base_ = "runtime.py"
 
-stride, channels = 14, 384
+stride, channels = "backbone.stride", "backbone.channels"  # The detector looks these up.
 backbone = dict(type="FrozenViT", name="vit_small_patch14_dinov2.lvd142m", blocks=(2, 7, 11))
 
 model = dict(
@@ -36,9 +36,9 @@ model = dict(
 )
 
 # The runner gives these steps the model's backbone.
-load = dict(type="LoadTokens", stride=stride, cells=32, cache=dict(max_gb=40))
+load = dict(type="LoadTokens", cells=32, cache=dict(max_gb=40))
 small = dict(load, cells=20, flip=True)
-support_pipeline = [load, dict(type="CropTokens", stride=stride)]
+support_pipeline = [load, dict(type="CropTokens")]
 train_dataloader = dict(
     dataset=dict(
         queries=8,
@@ -69,6 +69,7 @@ log_processor = dict(window_size=100)
 
 # What `kfsod learn` does with a user's examples.
 tuning = dict(
+    type="TuningLearner",
     seed=0,
     # Views and steps grow with the number of boxes, up to these totals.
     views_per_box=25,

@@ -10,7 +10,7 @@ _collecting = gc.isenabled()
 gc.disable()
 try:
     import_mmdet()
-    for _part in ("datasets", "engine", "evaluation", "models"):
+    for _part in ("datasets", "engine", "evaluation.metrics", "learning", "models"):
         import_module(f"kfsod.{_part}")
 finally:
     if _collecting:

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-import torch
 from mmengine import Config
 
 from kfsod.engine import FewShotRunner
 from kfsod.engine.checkpoints import read_checkpoint
-from kfsod.engine.recipe import scale_to_batch, switch_to_finetuning
+from kfsod.engine.recipe import scale_to_batch, switch_to_finetuning, use_mixed_precision
 from kfsod.engine.runner import start_processes
 
 from .configs import Options, load_config, override
@@ -38,17 +37,18 @@ def train(
     start_processes(cfg)
     scale_to_batch(cfg)
     override(cfg, options)
-    if amp and torch.cuda.is_available():
-        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
-    elif amp and cfg.model.type == "KFSOD":
-        cfg.model.autocast = True
+    if amp:
+        use_mixed_precision(cfg)
     runner = _runner(cfg, name)
     runner.train()
     return runner
 
 
 def test(
-    config: str | Path, checkpoint: str | None = None, options: Options | None = None
+    config: str | Path,
+    checkpoint: str | None = None,
+    options: Options | None = None,
+    amp: bool = False,
 ) -> dict[str, float]:
     """Score a checkpoint, or the zoo's weights.
 
@@ -61,6 +61,8 @@ def test(
         defaults.pop("benchmark.shot_file", None)
     cfg = load_config(config, {**defaults, **(options or {})})
     cfg.update(load_from=checkpoint, resume=False)
+    if amp:
+        use_mixed_precision(cfg)
     return _runner(cfg, Path(cfg.filename).stem).test()
 
 

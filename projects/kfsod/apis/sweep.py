@@ -9,7 +9,7 @@ from mmdet.registry import DATASETS, TASK_UTILS
 from mmengine.evaluator import Evaluator
 from tqdm import tqdm
 
-from kfsod.engine.recipe import share_backbone
+from kfsod.engine.recipe import with_backbone
 from kfsod.errors import InputError
 
 from .configs import Options
@@ -30,8 +30,8 @@ def sweep(
     """
     model, cfg = load_model(config, checkpoint or zoo_weights(config), options=options)
     benchmark = TASK_UTILS.build(cfg.benchmark)
-    share_backbone(cfg.test_dataloader, cfg.model.backbone)
-    dataset = DATASETS.build(dict(cfg.test_dataloader.dataset, benchmark=benchmark))
+    dataset_cfg = with_backbone(cfg.test_dataloader.dataset, model.backbone)
+    dataset = DATASETS.build(dict(dataset_cfg, benchmark=benchmark))
     if len(dataset.tasks) > 1:
         raise InputError(f"{benchmark.protocol} draws shots for each episode; use `kfsod test`")
 

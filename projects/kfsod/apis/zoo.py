@@ -15,6 +15,7 @@ import kfsod
 from kfsod.engine.checkpoints import load_weights, read_checkpoint
 from kfsod.errors import InputError
 from kfsod.files import atomic
+from kfsod.learning.learner import build_learner
 from kfsod.models import FewShotDetector
 
 from .configs import CONFIGS, Options, load_config
@@ -31,10 +32,6 @@ def zoo_weights(config: str | Path) -> Path:
             f"{name} has no released weights, so give a checkpoint. The zoo has {', '.join(files)}"
         )
     return ZOO / files[name]
-
-
-def learns_from_scratch(cfg: Config) -> bool:
-    return bool(cfg.get("tuning", {}).get("from_scratch"))
 
 
 def load_model(
@@ -54,7 +51,7 @@ def load_model(
     """
     cfg = load_config(model, options)
     init_default_scope("mmdet")
-    if weights is None and learns_from_scratch(cfg):
+    if weights is None and "tuning" in cfg and not build_learner(cfg).needs_weights:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(cfg.randomness.seed)
             detector = MODELS.build(cfg.model)  # Its layers start from torch's own defaults.

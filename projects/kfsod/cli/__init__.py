@@ -12,17 +12,17 @@ import sys
 from collections.abc import Sequence
 
 from kfsod import __version__
-from kfsod.errors import InputError
+from kfsod.errors import InputError, explain_import_error
 
-from . import experiments, practice
+from . import detect, evaluate, experiments, learn
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("kfsod", description="Few-shot object detection.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    practice.add_commands(commands)
-    experiments.add_commands(commands)
+    for module in (learn, detect, evaluate, experiments):
+        module.add_commands(commands)
     args = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show every class name.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -32,6 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("kfsod").handlers = [handler]
     try:
         return args.run(args) or 0
+    except ImportError as error:
+        print(f"kfsod: {explain_import_error(error)}", file=sys.stderr)
+        return 1
     except (InputError, OSError) as error:
         print(f"kfsod: {_own_message(error)}", file=sys.stderr)
         return 1

@@ -101,8 +101,7 @@ def _train(args: Namespace) -> None:
 def _test(args: Namespace) -> None:
     from kfsod import apis
 
-    options = _run_options(args) | ({"model.autocast": True} if args.amp else {})
-    apis.test(args.config, args.checkpoint, options)
+    apis.test(args.config, args.checkpoint, _run_options(args), args.amp)
 
 
 def _sweep(args: Namespace) -> None:

@@ -6,6 +6,8 @@ import io
 import logging
 import warnings
 
+from kfsod.errors import explain_import_error
+
 
 def import_mmdet() -> None:
     logging.disable(logging.WARNING)
@@ -15,12 +17,6 @@ def import_mmdet() -> None:
             for part in ("datasets", "evaluation", "models"):
                 importlib.import_module(f"mmdet.{part}")
     except ImportError as error:
-        if "libGL" not in str(error) and "libgthread" not in str(error):
-            raise
-        raise OSError(
-            f"OpenCV needs a library that this machine lacks ({error}). Install it (on Debian: "
-            "apt-get install libgl1 libglib2.0-0), or use the build that needs none: "
-            "pip install --force-reinstall --no-deps 'opencv-python-headless<4.13'"
-        ) from error
+        raise OSError(explain_import_error(error)) from error
     finally:
         logging.disable(logging.NOTSET)

@@ -1,4 +1,4 @@
-"""Label readers, benchmarks, shots, episodes and transforms."""
+"""What training reads: benchmarks, shots, episodes, transforms and the feature cache."""
 
 from .benchmarks import (
     Benchmark,
@@ -9,9 +9,7 @@ from .benchmarks import (
     VOCBenchmark,
 )
 from .episode_dataset import EpisodeDataset, EpisodeSampler
-from .labels import read_labels
 from .query_dataset import QueryDataset
-from .record import LabelledImage
 from .stock_dataset import BenchmarkDataset
 from .token_transforms import CropTokens, LoadTokens
 from .transforms import CropExample, LoadImage
@@ -27,12 +25,10 @@ __all__ = [
     "EpisodeDataset",
     "EpisodeSampler",
     "FSODBenchmark",
-    "LabelledImage",
     "LoadImage",
     "LoadTokens",
     "QueryDataset",
     "SampleBenchmark",
     "VOCBenchmark",
     "WindowDataset",
-    "read_labels",
 ]

@@ -13,6 +13,7 @@ from mmengine.dist import get_dist_info
 from mmengine.registry import FUNCTIONS
 from torch.utils.data import Dataset, Sampler
 
+from kfsod.core.labelled import require_classes
 from kfsod.errors import InputError
 from kfsod.structures import Episode
 
@@ -20,7 +21,6 @@ from .benchmarks import Benchmark
 from .benchmarks.base import ClassGroup
 from .episodes import EpisodeDrawer
 from .loading import load_episode
-from .record import require_classes
 
 
 @DATASETS.register_module()

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .record import LabelledImage
+from kfsod.core.labelled import LabelledImage
+
 from .shots import BoxRef, boxes_by_class
 
 logger = logging.getLogger(__name__)

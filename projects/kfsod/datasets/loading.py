@@ -9,9 +9,9 @@ from mmdet.structures.bbox import HorizontalBoxes
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from kfsod.core.labelled import LabelledImage
 from kfsod.structures import Episode, Examples
 
-from .record import LabelledImage
 from .shots import BoxRef
 
 Pipeline = Callable[[dict], dict]

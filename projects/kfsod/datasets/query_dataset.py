@@ -6,11 +6,11 @@ from mmdet.registry import DATASETS
 from mmengine.dataset import Compose
 from torch.utils.data import Dataset
 
+from kfsod.core.labelled import LabelledImage
 from kfsod.structures import Examples
 
 from .benchmarks import Benchmark
 from .loading import load_examples, load_query
-from .record import LabelledImage
 from .shots import boxes_by_class
 
 

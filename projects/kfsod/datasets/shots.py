@@ -11,8 +11,8 @@ from zlib import crc32
 
 import numpy as np
 
-from .labels.coco import to_coco
-from .record import LabelledImage, count_boxes
+from kfsod.core.labelled import LabelledImage, count_boxes
+from kfsod.formats.coco import to_coco
 
 logger = logging.getLogger(__name__)
 

@@ -1,22 +1,19 @@
 """Pipeline steps that hand a model a frozen backbone's tokens in place of pixels."""
 
-import cv2
+from typing import Any
+
 import numpy as np
 import torch
 from mmcv.transforms import BaseTransform
-from mmdet.registry import MODELS, TRANSFORMS
+from mmdet.registry import TRANSFORMS
 from mmdet.structures.bbox import HorizontalBoxes
 from mmengine.device import get_device
 from torch import Tensor
 
+from kfsod.core.labelled import read_pixels
+from kfsod.core.warping import resize
+
 from .feature_cache import FeatureCache
-from .transforms import read_pixels
-
-
-def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Resize to (width, height), averaging where cubic interpolation would alias."""
-    shrinks = size[0] < 0.75 * image.shape[1]
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
 
 
 @TRANSFORMS.register_module()
@@ -24,20 +21,18 @@ class LoadTokens(BaseTransform):
     """Resizes the image of ``record`` to whole cells, and puts its tokens in ``img``.
 
     Args:
-        backbone: Config of a `FrozenViT`.
-        stride: Its pixels per cell.
+        backbone: The model's `TokenBackbone`, which the runner supplies.
         cells: The cells along the longer side.
         flip: Mirror the image first.
         cache: Arguments of a `FeatureCache`. None computes the tokens every time.
     """
 
     def __init__(
-        self, backbone: dict, stride: int, cells: int, flip: bool = False, cache: dict | None = None
+        self, backbone: Any, cells: int, flip: bool = False, cache: dict | None = None
     ) -> None:
-        self.backbone = MODELS.build(backbone)
-        self.stride, self.cells, self.flip = stride, cells, flip
+        self.backbone, self.stride, self.cells, self.flip = backbone, backbone.stride, cells, flip
         self.cache = None if cache is None else FeatureCache(**cache)
-        self.recipe = repr((self.backbone.identity(), stride, cells, flip))
+        self.recipe = repr((backbone.identity, cells, flip))
 
     def transform(self, results: dict) -> dict:
         record = results["record"]
@@ -69,17 +64,18 @@ class CropTokens(BaseTransform):
     pixel crop, and the nearest token, unlike a blend, keeps the box's second-order statistics.
 
     Args:
-        stride: Pixels per cell.
         cells: The side of the grid.
     """
 
-    def __init__(self, stride: int, cells: int = 8) -> None:
-        self.stride, self.cells = stride, cells
+    def __init__(self, cells: int = 8) -> None:
+        self.cells = cells
 
     def transform(self, results: dict) -> dict:
-        tokens, side = results["img"], self.cells * self.stride
+        tokens = results["img"]
         height, width, _ = tokens.shape
-        low, high = results["gt_bboxes"].numpy().reshape(2, 2, 1) / self.stride
+        stride = results["img_shape"][0] // height
+        side = self.cells * stride
+        low, high = results["gt_bboxes"].numpy().reshape(2, 2, 1) / stride
         xs, ys = (low + (high - low) * (np.arange(self.cells) + 0.5) / self.cells).astype(int)
         index = ys.clip(0, height - 1)[:, None] * width + xs.clip(0, width - 1)
         crop = tokens.flatten(0, 1).index_select(

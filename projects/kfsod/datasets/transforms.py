@@ -6,10 +6,7 @@ from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 from mmdet.structures.bbox import HorizontalBoxes
 
-from kfsod.errors import InputError
-
-from .images import read_image
-from .record import LabelledImage
+from kfsod.core.labelled import read_pixels
 
 
 @TRANSFORMS.register_module()
@@ -19,21 +16,6 @@ class LoadImage(BaseTransform):
     def transform(self, results: dict) -> dict:
         image = read_pixels(results["record"])
         return dict(results, img=image, img_shape=image.shape[:2])
-
-
-def read_pixels(record: LabelledImage) -> np.ndarray:
-    """A record's image, checked against the size that its labels assume."""
-    image = read_image(record.path)
-    size = image.shape[1::-1]
-    if size != record.size:
-        cause = "it was resized after labelling"
-        if size[::-1] == record.size:
-            cause = "the labels ignore its EXIF rotation, or it was turned after labelling"
-        raise InputError(
-            f"{record.path} is {size[0]} x {size[1]} but its labels say "
-            f"{record.size[0]} x {record.size[1]}: {cause}"
-        )
-    return image
 
 
 @TRANSFORMS.register_module()

@@ -12,14 +12,13 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from kfsod.ops.boxes import box_sizes
-from kfsod.ops.turning import Pose, box_slants
+from kfsod.core.boxes import box_sizes
+from kfsod.core.examples import ExampleImage, compact
+from kfsod.core.labelled import count_boxes, read_pixels
+from kfsod.core.warping import Pose, box_slants
 from kfsod.structures import Episode, Examples
 
 from .benchmarks import Benchmark
-from .example_set import ExampleImage, compact
-from .record import count_boxes
-from .transforms import read_pixels
 
 # Background windows are placed by the edges in a thumbnail of this side.
 _THUMBNAIL = 64

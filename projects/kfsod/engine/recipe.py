@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from mmengine import Config
 from mmengine.dist import get_world_size
 
@@ -20,15 +21,24 @@ def switch_to_finetuning(cfg: Config) -> None:
         cfg.merge_from_dict({key: value for key, value in nearest.items() if key != "shots"})
 
 
-def share_backbone(setting: Any, backbone: dict) -> None:
-    """Give every `LoadTokens` step within `setting` the model's backbone, so they cannot differ."""
-    if isinstance(setting, dict):
-        if setting.get("type") == "LoadTokens":
-            setting["backbone"] = backbone
-        setting = list(setting.values())
+def with_backbone(setting: Any, backbone: torch.nn.Module) -> Any:
+    """A copy of a data set's config, in which every `LoadTokens` step has the model's backbone."""
     if isinstance(setting, list):
-        for item in setting:
-            share_backbone(item, backbone)
+        return [with_backbone(item, backbone) for item in setting]
+    if not isinstance(setting, dict):
+        return setting
+    copy = {key: with_backbone(value, backbone) for key, value in setting.items()}
+    return dict(copy, backbone=backbone) if setting.get("type") == "LoadTokens" else copy
+
+
+def use_mixed_precision(cfg: Config) -> None:
+    """Mixed precision in training and testing, wherever the hardware and the model allow it."""
+    if "autocast" in cfg.model:  # Such a model knows which of its parts need float32.
+        cfg.model.autocast = True
+    elif torch.cuda.is_available():
+        cfg.test_cfg.fp16 = True
+    if torch.cuda.is_available():
+        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
 
 
 def drop_unreached_schedulers(cfg: Config) -> None:

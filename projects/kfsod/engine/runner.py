@@ -24,7 +24,7 @@ from kfsod.errors import InputError
 from kfsod.files import atomic
 
 from .checkpoints import latest_checkpoint, load_weights, make_plain, read_checkpoint
-from .recipe import drop_unreached_schedulers, scale_to_batch, share_backbone
+from .recipe import drop_unreached_schedulers, scale_to_batch, with_backbone
 
 
 def start_processes(cfg: Config) -> None:
@@ -72,14 +72,14 @@ class FewShotRunner(Runner):
         return TASK_UTILS.build(self.cfg.benchmark)
 
     @property
-    def detector(self) -> torch.nn.Module:
+    def detector(self) -> Any:
         return self.model.module if is_model_wrapper(self.model) else self.model
 
     def build_dataloader(self, dataloader: dict, **kwargs: Any) -> DataLoader:
         if "benchmark" not in self.cfg:
             return super().build_dataloader(dataloader, **kwargs)
-        share_backbone(dataloader["dataset"], self.cfg.model.backbone)
-        dataset = dict(dataloader["dataset"], benchmark=self.benchmark)
+        dataset = with_backbone(dataloader["dataset"], self.detector.backbone)
+        dataset["benchmark"] = self.benchmark
         loader = super().build_dataloader(
             dict(dataloader, dataset=DATASETS.build(dataset)), **kwargs
         )

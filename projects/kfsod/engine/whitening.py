@@ -13,6 +13,10 @@ from torch import Tensor
 from kfsod.ops.soft_pool import centre_weights
 from kfsod.structures import Episode
 
+# A sample of the tokens is enough for their mean and principal axes. A prime step keeps it from
+# following the columns of a map.
+_TOKEN_STEP = 17
+
 
 @HOOKS.register_module()
 class WhiteningHook(Hook):
@@ -41,7 +45,7 @@ def fit_neck(detector: Any, episodes: Iterable[Episode], **settings: float) -> N
 
     tokens, pooled, names = [], [], []
     for examples, inputs, _ in episodes:
-        tokens += [last_block([image])[0, ::17].clone() for image in inputs]
+        tokens += [last_block([image])[0, ::_TOKEN_STEP].clone() for image in inputs]
         crops, side = last_block(examples.inputs), examples.inputs[0].size(1)
         pooled.append(centre_weights(crops.new_tensor([0, 0, side, side]), side, side) @ crops)
         names += [examples.names[label] for label in examples.labels]

@@ -1,5 +1,1 @@
-"""Average precision, with base and novel classes reported apart."""
-
-from .metrics import BreakEvenMetric, FewShotCOCOMetric, FewShotVOCMetric, FSODMetric
-
-__all__ = ["BreakEvenMetric", "FSODMetric", "FewShotCOCOMetric", "FewShotVOCMetric"]
+"""Matching, average precision, error analysis and reports. Only `metrics` needs OpenMMLab."""

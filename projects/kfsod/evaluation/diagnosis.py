@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from mmdet.evaluation.functional import bbox_overlaps
+
+from kfsod.core.boxes import box_ious
 
 from .matching import ImageResult, match
 
@@ -24,7 +25,7 @@ def diagnose(results: Sequence[ImageResult], score_thr: float) -> dict[int, Coun
         right, counted = match(result, _IOU)
         shown = result.scores >= score_thr
         right, spare = right & shown, counted & shown & ~right
-        overlaps = bbox_overlaps(result.boxes, result.true_boxes)
+        overlaps = box_ious(result.boxes, result.true_boxes)
         same = result.labels[:, None] == result.true_labels
         found = {int((overlaps[row] * same[row]).argmax()) for row in np.flatnonzero(right)}
         for index in np.flatnonzero(~result.ignored).tolist():

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from mmdet.evaluation.functional import bbox_overlaps
+
+from kfsod.core.boxes import box_ious
 
 
 @dataclass
@@ -70,7 +71,7 @@ def match(result: ImageResult, iou_thr: float) -> tuple[np.ndarray, np.ndarray]:
     right = np.zeros(len(result.boxes), bool)
     if not (len(right) and len(result.true_boxes)):
         return right, ~right
-    overlaps = bbox_overlaps(result.boxes, result.true_boxes)
+    overlaps = box_ious(result.boxes, result.true_boxes)
     overlaps *= result.labels[:, None] == result.true_labels
     closest, hit = overlaps.argmax(axis=1), overlaps.max(axis=1) > iou_thr
     right[np.flatnonzero(hit)[np.unique(closest[hit], return_index=True)[1]]] = True

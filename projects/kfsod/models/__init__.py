@@ -3,6 +3,7 @@
 from .backbones.frozen_resnet import FrozenResNet
 from .backbones.frozen_vit import FrozenViT
 from .backbones.patch_encoder import PatchEncoder
+from .backbones.token_backbone import TokenBackbone
 from .data_preprocessor import EpisodeDataPreprocessor
 from .dense_heads.attention_rpn_head import AttentionRPNHead
 from .dense_heads.dense_attention_head import DenseAttentionRPNHead
@@ -37,6 +38,7 @@ __all__ = [
     "RelationBBoxHead",
     "RelationRoIHead",
     "TemplateHead",
+    "TokenBackbone",
     "TokenRelationHead",
     "TokenRoIExtractor",
     "WhiteningNeck",

@@ -1,7 +1,7 @@
 """Tensor maths, free of OpenMMLab imports."""
 
 from .cells import cell_mean, roi_cells
-from .integral_gram import IntegralRoIGram, cell_gram, integral_roi_gram
+from .gram.integral import IntegralRoIGram, cell_gram, integral_roi_gram
 from .sketch import CountSketch
 
 __all__ = [

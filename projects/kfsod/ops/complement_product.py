@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .launch import as_tiles, kernel, share_torch_threads
-from .tiles import SIDE, load, outer, store, transpose
+from .gram.launch import as_tiles, kernel, share_torch_threads
+from .gram.tiles import SIDE, load, outer, store, transpose
 
 
 def complement_product(a: Tensor, b: Tensor) -> Tensor:

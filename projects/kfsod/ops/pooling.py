@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from .complement_product import complement_product
+from .gram.tiles import SIDE
 from .sketch import ChannelMatrices
-from .tiles import SIDE
 
 _TRACE_EPS = 1e-6
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from textwrap import dedent, indent
 from typing import Literal, NamedTuple
 
-from kfsod.datasets.labels import read_labels
-from kfsod.datasets.record import LabelledImage, require_classes
+from kfsod.core.labelled import LabelledImage, require_classes
 from kfsod.datasets.shots import draw_shots
 from kfsod.errors import InputError
+from kfsod.formats.label_sets import read_labels
 
 ClassGroup = Literal["base", "novel", "all"]
 

@@ -6,11 +6,12 @@ from typing import Any
 from mmdet.datasets import CocoDataset
 from mmdet.registry import TASK_UTILS
 
-from kfsod.datasets.labels import coco, read_labels
-from kfsod.datasets.labels.entry import load_json, to_records
-from kfsod.datasets.record import LabelledImage
+from kfsod.core.labelled import LabelledImage
 from kfsod.datasets.shots import boxes_by_class, draw_shots, gather
 from kfsod.errors import InputError
+from kfsod.formats import coco
+from kfsod.formats.entry import load_json, to_records
+from kfsod.formats.label_sets import read_labels
 
 from .base import Benchmark
 

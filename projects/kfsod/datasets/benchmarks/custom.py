@@ -6,9 +6,9 @@ from typing import Any
 
 from mmdet.registry import TASK_UTILS
 
-from kfsod.datasets.labels import TEST_PARTS, read_labels
-from kfsod.datasets.record import LabelledImage, class_names, count_boxes
+from kfsod.core.labelled import LabelledImage, class_names, count_boxes
 from kfsod.errors import InputError
+from kfsod.formats.label_sets import TEST_PARTS, read_labels
 
 from .base import Benchmark
 

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import numpy as np
 from mmdet.registry import TASK_UTILS
 
-from kfsod.datasets.labels import read_labels
-from kfsod.datasets.record import LabelledImage, count_boxes
+from kfsod.core.labelled import LabelledImage, count_boxes
 from kfsod.datasets.shots import boxes_by_class, draw_shots, gather
 from kfsod.errors import InputError
+from kfsod.formats.label_sets import read_labels
 
 from .base import Benchmark, Task
 

@@ -8,11 +8,11 @@ from typing import Any
 from mmdet.datasets import VOCDataset
 from mmdet.registry import TASK_UTILS
 
-from kfsod.datasets.labels import voc
-from kfsod.datasets.labels.entry import reading, to_records
-from kfsod.datasets.record import LabelledImage
+from kfsod.core.labelled import LabelledImage
 from kfsod.datasets.shots import boxes_by_class, draw_shots, gather
 from kfsod.errors import InputError
+from kfsod.formats import voc
+from kfsod.formats.entry import reading, to_records
 
 from .base import Benchmark
 

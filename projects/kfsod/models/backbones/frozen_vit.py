@@ -1,19 +1,25 @@
 """A frozen Vision Transformer from timm, such as DINOv2."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
-from .frozen import FrozenBackbone
+from .token_backbone import TokenBackbone
 
 
 @MODELS.register_module()
-class FrozenViT(FrozenBackbone):
-    """Gives the normalized tokens of a few blocks. Its arguments are `FrozenBackbone`'s."""
+class FrozenViT(TokenBackbone):
+    """Gives the normalized tokens of a few blocks. Its arguments are `TokenBackbone`'s."""
 
     timm_options: ClassVar = dict(dynamic_img_size=True)
+
+    def __init__(self, name: str, blocks: Sequence[int], weights: str | None = None) -> None:
+        super().__init__(name, blocks, weights)
+        network = self.network()
+        self.channels, self.stride = network.embed_dim, network.patch_embed.patch_size[0]
 
     def _run(self, network: Any, pixels: Tensor) -> Tensor:
         outputs = []

@@ -14,10 +14,10 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d, pad
 
+from kfsod.core.boxes import box_sizes
+from kfsod.core.warping import Pose, box_slants
 from kfsod.models.backbones.patch_encoder import PatchEncoder
-from kfsod.ops.boxes import box_sizes
 from kfsod.ops.matrix_cosine import lawley_hotelling, matrix_cosine
-from kfsod.ops.turning import Pose, box_slants
 from kfsod.structures import ClassBank, Examples
 
 # Enlarging pixels further than this adds cost and no detail.
@@ -97,7 +97,8 @@ class TemplateHead(nn.Module):
     def _variants(self, examples: Examples) -> Iterator[tuple[int, int, tuple[float, float, bool]]]:
         """The label, the example, and the (scale, degrees, mirror) of each template."""
         angles = [360 * turn / self.rotations for turn in range(self.rotations)]
-        poses = list(product(self.scales, angles, (False, True)[: 1 + self.mirror]))
+        mirrors = [False, True] if self.mirror else [False]
+        poses = list(product(self.scales, angles, mirrors))
         rng = np.random.default_rng(0)
         for label in range(len(examples.names)):
             members = (examples.labels == label).nonzero()[:, 0].tolist()

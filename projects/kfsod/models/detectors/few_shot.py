@@ -13,9 +13,10 @@ from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from kfsod.core.predictor import Tiling
 from kfsod.errors import InputError
 from kfsod.precision import has_native_bfloat16
-from kfsod.structures import ClassBank, Episode, Examples
+from kfsod.structures import Candidates, ClassBank, Episode, Examples
 
 
 class FewShotDetector(BaseDetector):
@@ -54,6 +55,19 @@ class FewShotDetector(BaseDetector):
     @abstractmethod
     def detect(self, queries: Any, bank: ClassBank) -> list[InstanceData]:
         """Each image's ``bboxes``, ``scores`` and ``labels``, in its original pixels."""
+
+    @abstractmethod
+    def tiling(self, bank: ClassBank) -> Tiling:
+        """The tiles that `find` takes."""
+
+    @abstractmethod
+    def find(self, tile: Tensor, bank: ClassBank) -> tuple[Candidates, Tensor]:
+        """The candidates in one 8-bit BGR tile (H, W, 3), and the tile's heat on a grid."""
+
+    @property
+    @abstractmethod
+    def nms_iou(self) -> float:
+        """Two candidates of one class that overlap by more than this are one object."""
 
     def forward(
         self,

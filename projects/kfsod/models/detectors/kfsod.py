@@ -2,20 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import torch
 from mmdet.registry import MODELS
-from mmdet.structures import SampleList
+from mmdet.structures import DetDataSample, SampleList
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from kfsod.structures import ClassBank, Episode, Examples
+from kfsod.core.predictor import Tiling
+from kfsod.structures import Candidates, ClassBank, Episode, Examples
 
 from .few_shot import FewShotDetector
 
 # Examples are encoded this many input values at a time: about 20 crops of 320 x 320.
 _SUPPORT_VALUES = 6_500_000
+# In cells. Attention's cost per cell grows with the tile, and the heads never saw a larger one.
+_TILE, _OVERLAP = 40, 6
 
 
 class Queries(NamedTuple):
@@ -52,13 +56,23 @@ class KFSOD(FewShotDetector):
     ) -> None:
         super().__init__(**kwargs)
         self.backbone = MODELS.build(backbone)
-        self.neck: Any = MODELS.build(neck) if neck else None
-        self.rpn_head = MODELS.build(
+        self.neck: Any = self._build_part(neck) if neck else None
+        self.rpn_head = self._build_part(
             dict(rpn_head, train_cfg=self.train_cfg.get("rpn"), test_cfg=self.test_cfg.rpn)
         )
-        self.roi_head = MODELS.build(dict(roi_head, train_cfg=self.train_cfg.get("rcnn")))
+        self.roi_head = self._build_part(dict(roi_head, train_cfg=self.train_cfg.get("rcnn")))
         for name in frozen:
             self.get_submodule(name).requires_grad_(False)
+
+    def _build_part(self, cfg: dict) -> Any:
+        """A setting such as "backbone.channels" stands for that attribute of the backbone."""
+
+        def resolve(value: Any) -> Any:
+            if isinstance(value, str) and value.startswith("backbone."):
+                return attrgetter(value)(self)
+            return value
+
+        return MODELS.build({key: resolve(value) for key, value in cfg.items()})
 
     def extract_feat(self, batch_inputs: Tensor) -> Any:
         feats = self.backbone(batch_inputs)
@@ -123,3 +137,22 @@ class KFSOD(FewShotDetector):
             columns = found.boxes[own], found.scores[own], found.labels[own]
             results.append(self._select(*columns, sample, cfg))
         return results
+
+    def tiling(self, bank: ClassBank) -> Tiling:
+        stride = self.backbone.stride
+        return Tiling(stride, _TILE * stride, _OVERLAP * stride)
+
+    @property
+    def nms_iou(self) -> float:
+        return self.test_cfg.rcnn.nms.iou_threshold
+
+    def find(self, tile: Tensor, bank: ClassBank) -> tuple[Candidates, Tensor]:
+        """This needs a `TokenBackbone`."""
+        tokens = self.backbone.tokens(tile)
+        sample = DetDataSample(metainfo=dict(img_shape=tile.shape[:2], pad_shape=tile.shape[:2]))
+        (queries,) = self.encode_queries([tokens.permute(2, 0, 1)], [sample])
+        with self._precision():
+            proposals = self.rpn_head.propose(queries.rpn_feats, bank, [sample])
+            found = self.roi_head.predict(queries.feats, proposals, bank)
+        likely = found.scores > self.test_cfg.rcnn.score_thr
+        return Candidates(*(column[likely] for column in found)), torch.zeros(tokens.shape[:2])

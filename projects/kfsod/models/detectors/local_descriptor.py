@@ -4,9 +4,10 @@ Shapes: L classes, K patches, D channels.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from math import ceil
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from mmdet.registry import MODELS
 from mmdet.structures import SampleList
@@ -14,15 +15,17 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from kfsod.core.examples import is_negative
+from kfsod.core.predictor import Tiling
+from kfsod.core.warping import Pose
 from kfsod.models.dense_heads.template_head import Matches
 from kfsod.models.patch_labels import BACKGROUND, PatchLabels, context_graph, label_patches
-from kfsod.ops.turning import Pose
-from kfsod.structures import ClassBank, Episode, Examples
+from kfsod.structures import Candidates, ClassBank, Episode, Examples
 
 from .few_shot import FewShotDetector
 
-# A large image is matched in tiles of this many patches a side, so that memory stays small.
-_TILE = 256
+# A search shows a large image in tiles of this many patches a side, so that memory stays small.
+_TILE_PATCHES = 256
 
 
 class Query(NamedTuple):
@@ -93,39 +96,46 @@ class LocalDescriptorDetector(FewShotDetector):
             yield Query(image, [sample])
 
     def detect(self, queries: Query, bank: ClassBank) -> list[InstanceData]:
-        """The sample also gets a ``heat_map``: each class's scores (L, rows, columns)."""
-        (sample,), head, columns = queries.data_samples, self.bbox_head, []
-        heat = None
-        for zoom in bank.features["zooms"].unique().flip(0).tolist():
-            matches, half_extent = self._match(queries.image, bank, zoom)
-            labels, scores, boxes = head.peaks(matches, self.test_cfg.score_thr)
-            shift = boxes.new_tensor(queries.image.shape[:0:-1]) / 2 - half_extent.to(boxes)
-            columns.append((boxes / zoom + shift.repeat(2), scores, labels))
-            own = head.scores(matches.similarity)[None]
-            heat = own if heat is None else heat.maximum(interpolate(own, heat.shape[2:]))
-        assert heat is not None
-        sample.heat_map = heat[0]
-        boxes, scores, labels = map(torch.cat, zip(*columns, strict=True))
-        return [self._select(boxes, scores, labels, sample, self.test_cfg)]
+        found, _ = self.find(queries.image.permute(1, 2, 0), bank)
+        (sample,) = queries.data_samples
+        return [self._select(found.boxes, found.scores, found.labels, sample, self.test_cfg)]
 
-    def _match(self, image: Tensor, bank: ClassBank, zoom: float) -> tuple[Matches, Tensor]:
-        """Matches on a grid that is centred on the image, and half its extent in pixels."""
-        head, pixels = self.bbox_head, image.permute(1, 2, 0).cpu().numpy()
-        size, step = torch.tensor(pixels.shape[1::-1]), head.stride / zoom
-        columns, rows = counts = (size / step).ceil().long()
+    def tiling(self, bank: ClassBank) -> Tiling:
+        """Tiles keep the image's pixels, and overlap by more than any template."""
+        zooms = bank.features["zooms"]
+        longest = float((bank.features["sizes"].amax(dim=1) / zooms).max())
+        overlap = ceil(longest + 2 * self.backbone.reach / float(zooms.min()))
+        roomy = round(_TILE_PATCHES * self.bbox_head.stride / float(zooms.max()))
+        return Tiling(1, max(roomy, 3 * overlap), overlap)
+
+    @property
+    def nms_iou(self) -> float:
+        return self.test_cfg.nms.iou_threshold
+
+    def find(self, tile: Tensor, bank: ClassBank) -> tuple[Candidates, Tensor]:
+        head, pixels = self.bbox_head, tile.cpu().numpy()
+        reported = [not is_negative(name) for name in bank.names]
+        columns, heats = [], []
+        for zoom in bank.features["zooms"].unique().flip(0).tolist():
+            matches, first_patch = self._match(pixels, bank, zoom)
+            labels, scores, boxes = head.peaks(matches, self.test_cfg.score_thr)
+            columns.append((labels, boxes / zoom + boxes.new_tensor(first_patch).repeat(2), scores))
+            heats.append(head.scores(matches.similarity[reported]).amax(dim=0)[None, None])
+        labels, boxes, scores = map(torch.cat, zip(*columns, strict=True))
+        heat = torch.cat([interpolate(one, heats[0].shape[2:]) for one in heats]).amax(dim=(0, 1))
+        return Candidates(torch.zeros_like(labels), labels, boxes, scores), heat
+
+    def _match(
+        self, pixels: np.ndarray, bank: ClassBank, zoom: float
+    ) -> tuple[Matches, np.ndarray]:
+        """Matches on a grid of patches centred on the image, and where its first patch lies."""
+        head, size = self.bbox_head, np.array(pixels.shape[1::-1])
+        span = (np.ceil(size * zoom / head.stride).astype(int) - 1) * head.stride
         margin = head.reach(bank) * head.stride + self.backbone.reach
-        shape = len(bank.names), int(rows), int(columns)
-        whole = Matches(*(bank.features["sizes"].new_empty(shape + more) for more in ((), (2,))))
-        for top, left in product(range(0, rows, _TILE), range(0, columns, _TILE)):
-            first = torch.tensor([left, top])
-            extent = (counts - first).clamp(max=_TILE)
-            centre = size / 2 + (first + (extent - counts) / 2) * step
-            width, height = ((extent - 1) * head.stride + 2 * margin).tolist()
-            tile = torch.from_numpy(Pose(centre.numpy(), zoom).cut(pixels, (width, height)))
-            (grid,) = self.extract_feat(self.data_preprocessor.stack([tile.permute(2, 0, 1)]))
-            for target, part in zip(whole, head.match(grid, bank, zoom), strict=True):
-                target[:, top : top + _TILE, left : left + _TILE] = part
-        return whole, (counts - 1) * step / 2
+        width, height = (span + 2 * margin).tolist()
+        zoomed = torch.from_numpy(Pose(size / 2, zoom).cut(pixels, (width, height)))
+        (grid,) = self.extract_feat(self.data_preprocessor.stack([zoomed.permute(2, 0, 1)]))
+        return head.match(grid, bank, zoom), (size - span / zoom) / 2
 
 
 def _draw(weights: Tensor, count: int) -> Tensor:

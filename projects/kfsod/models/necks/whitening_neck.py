@@ -20,9 +20,9 @@ class Tokens(NamedTuple):
     Attributes:
         early: The earlier blocks, which keep edges and position.
         centred: The last block less the mean token.
-        whitened: That in the class metric.
-        unit: That at unit length.
-        principal: Its D leading principal components, for IRA.
+        whitened: `centred`, in the class metric.
+        unit: `whitened`, scaled to unit length.
+        principal: The D leading principal components of `unit`, for IRA.
     """
 
     early: Sequence[Tensor]

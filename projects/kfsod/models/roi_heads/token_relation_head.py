@@ -33,9 +33,9 @@ class TokenRelationHead(nn.Module):
         in_channels: Of the RPN's maps.
         stride: Pixels per cell.
         channels: The MLP's width.
-        naming: (a, b, c). The score becomes the geometric mean of the MLP's and of
-            ``sigmoid(a * own - b * rival - c)``, on the first-order cosines to the class and to
-            its best rival. The MLP alone, having met only base classes, makes too little of them.
+        naming: The weights of the first-order cosines to the class and to its best rival, and a
+            bias. The score becomes the geometric mean of the MLP's and of their sigmoid. The MLP
+            alone, having met only base classes, makes too little of the cosines.
         train_cfg: Holds ``jitter``, the noise on proposals as a share of their size;
             ``pos_iou_thr``, above which a box is regressed; ``score_range``, the IoUs between
             which the target score rises from 0 to 1; ``miss_weight``, the loss weight of a
@@ -110,8 +110,9 @@ class TokenRelationHead(nn.Module):
         logits, refined, (own, rival) = self._relate(feats, proposals, boxes, bank)
         scores = logits.sigmoid()
         if self.naming:
-            a, b, c = self.naming
-            scores = (scores * (a * own - b * rival - c)[..., 0].sigmoid()).sqrt()
+            own_weight, rival_weight, bias = self.naming
+            vote = (own_weight * own - rival_weight * rival - bias)[..., 0].sigmoid()
+            scores = (scores * vote).sqrt()
         images, labels = (index.repeat_interleave(boxes.size(1)) for index in proposals.pairs)
         return Candidates(images, labels, refined.flatten(0, 1) * self.stride, scores.flatten())
 

@@ -1,0 +1,33 @@
+"""`kfsod eval`."""
+
+from argparse import Namespace, _SubParsersAction
+from pathlib import Path
+
+from kfsod.errors import InputError
+
+from .classes import add_searching_command, open_classes
+from .tables import table
+
+
+def add_commands(commands: _SubParsersAction) -> None:
+    parser = add_searching_command(commands, "eval", "Score the classes on labelled images.")
+    parser.add_argument("labelled_set", help="a label file or an exported folder")
+    parser.add_argument(
+        "--out", type=Path, default=Path("kfsod-eval"), metavar="DIR", help="for plots"
+    )
+    parser.set_defaults(run=_eval)
+
+
+def _eval(args: Namespace) -> None:
+    if not Path(args.labelled_set).exists():
+        raise InputError(f"{args.labelled_set}: no such file or folder")
+    report = open_classes(args).evaluate(args.labelled_set, args.score_thr)
+    keys = ("AP", "AP50", "AP75", "BEP")
+    rows = [
+        [name, *(f"{scores[key]:.1f}" for key in keys), *report.outcomes[name].values()]
+        for name, scores in report.scores.items()
+    ]
+    rows.append(["all", *(f"{report.mean(key):.1f}" for key in keys), *report.totals.values()])
+    print(table([["class", *keys, *report.totals], *rows]))
+    plots = ", ".join(map(str, report.plot(args.out)))
+    print(f"Counts are at a score of {report.score_thr:g} or more. Curves: {plots}")

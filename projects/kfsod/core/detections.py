@@ -1,0 +1,44 @@
+"""The one type in which found objects travel."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """D boxes in one image.
+
+    Attributes:
+        boxes: Rows of (x0, y0, x1, y1) in pixels, shape (D, 4).
+        scores: From 0 to 1, shape (D,).
+        labels: Indices into a list of class names, shape (D,).
+    """
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def empty(cls) -> "Detections":
+        return cls(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64))
+
+    @classmethod
+    def join(cls, parts: Iterable["Detections"]) -> "Detections":
+        parts = [cls.empty(), *parts]
+        return cls(
+            np.concatenate([part.boxes for part in parts], dtype=np.float32),
+            np.concatenate([part.scores for part in parts], dtype=np.float32),
+            np.concatenate([part.labels for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Detections":
+        """Some of the boxes, by a mask, by indices or by a slice."""
+        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows])
+
+    def best_first(self) -> "Detections":
+        return self[np.argsort(-self.scores, kind="stable")]

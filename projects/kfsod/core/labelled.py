@@ -1,0 +1,89 @@
+"""The one record that every label format is read into."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from kfsod.errors import InputError
+
+from .images import read_image
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledImage:
+    """An image file and its B boxes.
+
+    Attributes:
+        path: The image file.
+        size: (width, height) of the upright image.
+        boxes: Rows of (x0, y0, x1, y1) in pixels, shape (B, 4). Pixel k spans [k, k + 1).
+        names: Each box's class.
+        ignored: Difficult objects and crowds, shape (B,): neither examples nor errors.
+        complete: Whether every object of the labelled classes has a box.
+    """
+
+    path: Path
+    size: tuple[int, int]
+    boxes: np.ndarray
+    names: tuple[str, ...]
+    ignored: np.ndarray
+    complete: bool = True
+
+    def select(self, indices: Sequence[int], complete: bool = False) -> "LabelledImage":
+        """The same image with only some of its boxes."""
+        rows = list(indices)
+        names = tuple(self.names[row] for row in rows)
+        return replace(
+            self, boxes=self.boxes[rows], names=names, ignored=self.ignored[rows], complete=complete
+        )
+
+    def only(self, classes: Collection[str]) -> "LabelledImage":
+        """The same image with only the boxes of `classes`."""
+        rows = [row for row, name in enumerate(self.names) if name in classes]
+        return self if len(rows) == len(self.names) else self.select(rows, self.complete)
+
+    def usable(self) -> list[tuple[int, str]]:
+        """(row, class) of each box that is not ignored."""
+        return [(row, name) for row, name in enumerate(self.names) if not self.ignored[row]]
+
+    def labels(self, classes: Sequence[str]) -> np.ndarray:
+        """Each box's index in `classes`, which must hold all of its names."""
+        return np.array([classes.index(name) for name in self.names], dtype=np.int64)
+
+
+def count_boxes(images: Iterable[LabelledImage]) -> Counter[str]:
+    """The usable boxes of each class."""
+    return Counter(name for image in images for _, name in image.usable())
+
+
+def class_names(names: str | Iterable[str]) -> tuple[str, ...]:
+    """Class names from a config, where ``('person')`` without its comma is one class."""
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def require_classes(images: Iterable[LabelledImage], classes: Iterable[str], where: str) -> None:
+    """Stop if a class has no usable box in `images`, which the message calls `where`."""
+    known = count_boxes(images)
+    if absent := [name for name in classes if name not in known]:
+        raise InputError(
+            f"{where}: no box of {', '.join(map(repr, absent))}. "
+            f"Classes with boxes: {', '.join(map(repr, sorted(known))) or 'none'}"
+        )
+
+
+def read_pixels(record: LabelledImage) -> np.ndarray:
+    """A record's image, checked against the size that its labels assume."""
+    image = read_image(record.path)
+    size = image.shape[1::-1]
+    if size != record.size:
+        cause = "it was resized after labelling"
+        if size[::-1] == record.size:
+            cause = "the labels ignore its EXIF rotation, or it was turned after labelling"
+        raise InputError(
+            f"{record.path} is {size[0]} x {size[1]} but its labels say "
+            f"{record.size[0]} x {record.size[1]}: {cause}"
+        )
+    return image

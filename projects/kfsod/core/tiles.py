@@ -1,0 +1,70 @@
+"""Cutting an image into overlapping tiles, and bringing their boxes back."""
+
+from dataclasses import replace
+from itertools import product
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from .detections import Detections
+from .predictor import Tiling
+from .warping import resize
+
+
+class Tile(NamedTuple):
+    """A window of an image, and the size at which a predictor sees it.
+
+    Attributes:
+        window: (x0, y0, x1, y1) in the image's pixels.
+        size: (width, height) in the predictor's pixels.
+        inner_edges: For the left, top, right and bottom, whether the image goes on beyond it.
+    """
+
+    window: tuple[int, int, int, int]
+    size: tuple[int, int]
+    inner_edges: tuple[bool, bool, bool, bool]
+
+    def cut(self, image: np.ndarray) -> np.ndarray:
+        """Each tile is resized alone, so no enlarged copy of the whole image is ever made."""
+        x0, y0, x1, y1 = self.window
+        return resize(image[y0:y1, x0:x1], self.size)
+
+    def cuts(self, boxes: np.ndarray, margin: float) -> np.ndarray:
+        """Which of the predictor's boxes come within `margin` of an inner edge."""
+        gaps = np.abs(boxes - [0, 0, *self.size])
+        return ((gaps < margin) & self.inner_edges).any(axis=1)
+
+    def to_image(self, found: Detections) -> Detections:
+        """The predictor's boxes in the image's pixels."""
+        x0, y0, x1, y1 = self.window
+        zoom = np.divide(self.size, (x1 - x0, y1 - y0))
+        return replace(found, boxes=found.boxes / np.tile(zoom, 2) + [x0, y0, x0, y0])
+
+
+def cover(size: tuple[int, int], cells: int, tiling: Tiling) -> list[Tile]:
+    """The fewest equal tiles that show an image of `size` with `cells` along its longer side."""
+    columns, rows = (max(1, round(side * cells / max(size))) for side in size)
+    tiles = []
+    for (left, right), (top, bottom) in product(_spans(columns, tiling), _spans(rows, tiling)):
+        x0, x1 = _to_pixels(left, right, size[0], columns)
+        y0, y1 = _to_pixels(top, bottom, size[1], rows)
+        shown = (right - left) * tiling.stride, (bottom - top) * tiling.stride
+        inner_edges = left > 0, top > 0, right < columns, bottom < rows
+        tiles.append(Tile((x0, y0, x1, y1), shown, inner_edges))
+    return tiles
+
+
+def _spans(cells: int, tiling: Tiling) -> list[tuple[int, int]]:
+    """The first and the last cell, exclusive, of each tile along one axis."""
+    largest, overlap = tiling.largest // tiling.stride, ceil(tiling.overlap / tiling.stride)
+    count = max(1, ceil((cells - overlap) / (largest - overlap)))
+    length = ceil((cells + (count - 1) * overlap) / count)
+    starts = np.linspace(0, cells - length, count).round().astype(int).tolist()
+    return [(start, start + length) for start in starts]
+
+
+def _to_pixels(first: int, last: int, pixels: int, cells: int) -> tuple[int, int]:
+    """A span of cells as a span of at least one pixel."""
+    low = min(round(first * (pixels / cells)), pixels - 1)
+    return low, max(round(last * (pixels / cells)), low + 1)

@@ -1,0 +1,1 @@
+"""Running learnt classes over a user's images, whatever computes the predictions."""
