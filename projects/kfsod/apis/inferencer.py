@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
@@ -13,6 +14,7 @@ from mmengine.structures import InstanceData
 from kfsod.core.classes import Classes
 from kfsod.core.predictor import Predictor
 from kfsod.core.progress import Progress, ProgressBars
+from kfsod.core.search import Findings, search
 from kfsod.engine.checkpoints import load_weights
 from kfsod.errors import InputError
 from kfsod.formats.class_file import LearntClasses, check_class_file_name, fingerprint
@@ -62,6 +64,14 @@ class FewShotInferencer(Detector):
         return self.learnt.classes
 
     @property
+    def identity(self) -> str:
+        return fingerprint(self.learnt.weights | self.learnt.bank, repr(self.learnt.classes))
+
+    def find(self, pixels: np.ndarray, score_thr: float | None, progress: Progress) -> Findings:
+        score_thr = self.learnt.classes.score_thr if score_thr is None else score_thr
+        return search(self.predictor, self.learnt.classes, pixels, score_thr, progress)
+
+    @property
     def predictor(self) -> Predictor:
         return self._predictor
 
@@ -71,6 +81,7 @@ class FewShotInferencer(Detector):
         negatives: ImageInput | Iterable[ImageInput] = (),
         complete: bool = False,
         mirror: bool = True,
+        images: str | Path | None = None,
         progress: Progress | None = None,
     ) -> dict[str, ClassSummary]:
         """Tune or train the model on examples, in place of any classes learnt before.
@@ -83,12 +94,14 @@ class FewShotInferencer(Detector):
             complete: Every object in the example images is boxed.
             mirror: Learn from flipped and turned copies too. Turn it off for classes that
                 differ by direction, such as left and right arrows.
+            images: The folder of the photos, if the labels do not say where they are.
             progress: Called with a stage's name, its finished steps and all its steps. If it
                 raises an exception, learning ends and the earlier classes stay. Default: bars.
         """
-        images = gather_examples(as_list(examples), as_list(negatives), complete)
+        image_root = None if images is None else Path(images)
+        gathered = gather_examples(as_list(examples), as_list(negatives), complete, image_root)
         learnt, summary = build_learner(self.cfg).learn(
-            deepcopy(self._base), images, LearningSettings(mirror), progress or ProgressBars()
+            deepcopy(self._base), gathered, LearningSettings(mirror), progress or ProgressBars()
         )
         self._take(replace(learnt, model=self.model_name, base_weights=self._base_weights))
         return summary

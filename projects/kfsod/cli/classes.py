@@ -17,6 +17,9 @@ EXAMPLES_HELP = "a label file, an exported folder, or one folder of crops per cl
 def add_learning_command(commands: _SubParsersAction, name: str, summary: str) -> ArgumentParser:
     """A command with the options of `learn_classes`."""
     parser = commands.add_parser(name, help=summary, description=summary)
+    parser.add_argument(
+        "--images", dest="image_root", type=Path, metavar="DIR", help="where labelled photos are"
+    )
     model = parser.add_argument_group("model")
     model.add_argument(
         "--model", help="a zoo name, local_descriptor or a config (default: kfsod_dinov2)"
@@ -55,7 +58,9 @@ def learn_classes(args: Namespace) -> "FewShotInferencer":
     from kfsod.apis.inferencer import DEFAULT_MODEL, FewShotInferencer
 
     inferencer = FewShotInferencer(args.model or DEFAULT_MODEL, args.weights, args.device)
-    summary = inferencer.learn(args.examples, args.negatives, args.complete, not args.no_mirror)
+    summary = inferencer.learn(
+        args.examples, args.negatives, args.complete, not args.no_mirror, args.image_root
+    )
     rows = [[name, one.examples, len(one.suspects)] for name, one in summary.items()]
     print(table([["class", "examples", "look wrong"], *rows]))
     for name, one in summary.items():

@@ -21,7 +21,7 @@ def add_commands(commands: _SubParsersAction) -> None:
 def _eval(args: Namespace) -> None:
     if not Path(args.labelled_set).exists():
         raise InputError(f"{args.labelled_set}: no such file or folder")
-    report = open_classes(args).evaluate(args.labelled_set, args.score_thr)
+    report = open_classes(args).evaluate(args.labelled_set, args.score_thr, args.image_root)
     keys = ("AP", "AP50", "AP75", "BEP")
     rows = [
         [name, *(f"{scores[key]:.1f}" for key in keys), *report.outcomes[name].values()]

@@ -14,11 +14,13 @@ class Detections:
         boxes: Rows of (x0, y0, x1, y1) in pixels, shape (D, 4).
         scores: From 0 to 1, shape (D,).
         labels: Indices into a list of class names, shape (D,).
+        outlines: If they were asked for, each object's polygon of (x, y) points, shape (any, 2).
     """
 
     boxes: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
+    outlines: tuple[np.ndarray, ...] | None = None
 
     @classmethod
     def empty(cls) -> "Detections":
@@ -26,6 +28,7 @@ class Detections:
 
     @classmethod
     def join(cls, parts: Iterable["Detections"]) -> "Detections":
+        """All the boxes of `parts`, without their outlines."""
         parts = [cls.empty(), *parts]
         return cls(
             np.concatenate([part.boxes for part in parts], dtype=np.float32),
@@ -38,7 +41,10 @@ class Detections:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Detections":
         """Some of the boxes, by a mask, by indices or by a slice."""
-        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows])
+        outlines = self.outlines
+        if outlines is not None:
+            outlines = tuple(outlines[row] for row in np.arange(len(self))[rows])
+        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows], outlines)
 
     def best_first(self) -> "Detections":
         return self[np.argsort(-self.scores, kind="stable")]

@@ -23,10 +23,12 @@ class Findings(NamedTuple):
     Attributes:
         found: One box for each object of a reported class, best first.
         heat: How much each place resembles the examples, from 0 to 1, on a grid over the image.
+        remark: What the search decided about this image, where the user should know.
     """
 
     found: Detections
     heat: np.ndarray
+    remark: str = ""
 
 
 def search(

@@ -21,12 +21,15 @@ ExampleSource = str | Path | Mapping[str, Any]
 
 
 def gather_examples(
-    sources: Sequence[ExampleSource], negatives: Sequence[ImageInput], complete: bool
+    sources: Sequence[ExampleSource],
+    negatives: Sequence[ImageInput],
+    complete: bool,
+    image_root: Path | None = None,
 ) -> list[ExampleImage]:
     """Read all sources. An image that comes twice is kept once, with the boxes of both."""
     examples: dict[bytes, ExampleImage] = {}
     for index, source in enumerate(sources):
-        for example in _read_source(source, index, complete):
+        for example in _read_source(source, index, complete, image_root):
             earlier = examples.get(example.jpeg)
             examples[example.jpeg] = _merge(earlier, example) if earlier else example
     for index, image in enumerate(list_images(negatives)):
@@ -41,7 +44,9 @@ def gather_examples(
     return list(examples.values())
 
 
-def _read_source(source: ExampleSource, index: int, complete: bool) -> Iterator[ExampleImage]:
+def _read_source(
+    source: ExampleSource, index: int, complete: bool, image_root: Path | None
+) -> Iterator[ExampleImage]:
     if isinstance(source, Mapping):
         if missing := {"image", "bboxes", "labels"} - set(source):
             raise InputError(f"example {index} lacks {', '.join(sorted(missing))}")
@@ -51,7 +56,7 @@ def _read_source(source: ExampleSource, index: int, complete: bool) -> Iterator[
     elif is_class_file(source):
         yield from LearntClasses.load(Path(source)).examples
     else:
-        for record in read_labels(source):
+        for record in read_labels(source, image_root=image_root):
             # Unless the labels are complete, an image without boxes may just be unlabelled.
             if record.usable() or complete:
                 yield from compact(replace(record, complete=complete), read_pixels(record))

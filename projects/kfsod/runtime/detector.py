@@ -10,13 +10,11 @@ import numpy as np
 
 from kfsod.core.classes import Classes
 from kfsod.core.detections import Detections
-from kfsod.core.labelled import count_boxes, read_pixels
-from kfsod.core.predictor import Predictor
-from kfsod.core.progress import ProgressBars, tracked
-from kfsod.core.search import search
+from kfsod.core.progress import Progress, ProgressBars, tracked
+from kfsod.core.search import Findings
 from kfsod.errors import InputError
-from kfsod.evaluation.matching import ImageResult
 from kfsod.evaluation.report import Report
+from kfsod.evaluation.scoring import score_set
 from kfsod.formats.drawing import draw, draw_heat
 from kfsod.formats.inputs import ImageInput, list_images, to_pixels
 from kfsod.formats.label_sets import TEST_PARTS, read_labels
@@ -28,10 +26,14 @@ logger = logging.getLogger(__name__)
 class Detector(ABC):
     """Runs the search over a user's images. A subclass supplies the model and the classes."""
 
+    @abstractmethod
+    def find(self, pixels: np.ndarray, score_thr: float | None, progress: Progress) -> Findings:
+        """Search one BGR image. A `score_thr` of None means the learnt threshold."""
+
     @property
     @abstractmethod
-    def predictor(self) -> Predictor:
-        """The model, ready to find the `learnt_classes`."""
+    def identity(self) -> str:
+        """A text that differs whenever what `find` gives would."""
 
     @property
     @abstractmethod
@@ -73,8 +75,7 @@ class Detector(ABC):
             ``bboxes`` and ``img_path``; ``visualization``; and ``errors``. A file among several
             that cannot be read has its message there, and a prediction of None.
         """
-        classes, progress = self.learnt_classes, ProgressBars()
-        threshold = classes.score_thr if pred_score_thr is None else pred_score_thr
+        progress = ProgressBars()
         output = OutputFolder(Path(out_dir), formats) if out_dir else None
         images = list_images(inputs) if output is None else output.open(inputs)
         results: dict[str, list] = dict(predictions=[], visualization=[], errors=[])
@@ -91,7 +92,7 @@ class Detector(ABC):
                     results["predictions"].append(None)
                     results["visualization"] += [None] * return_vis
                     continue
-                found, heat = search(self.predictor, classes, pixels, threshold, progress)
+                found, heat, _ = self.find(pixels, pred_score_thr, progress)
                 pictures = {}
                 if return_vis or saves_pictures:
                     drawn = draw(pixels, found, self.classes)
@@ -108,25 +109,21 @@ class Detector(ABC):
                 output.write(self.classes)
         return results
 
-    def evaluate(self, labelled_set: str | Path, score_thr: float | None = None) -> Report:
-        """Score the learnt classes on a label file, or on the test part of an exported folder."""
-        records = read_labels(labelled_set, TEST_PARTS)
-        known = count_boxes(records)
-        if not known.keys() & set(self.classes):
-            raise InputError(
-                f"{labelled_set}: has none of the learnt classes ({', '.join(self.classes)}), "
-                f"only: {', '.join(sorted(known))}"
-            )
-        if unscored := sorted(known.keys() ^ set(self.classes)):
-            logger.warning("not both learnt and labelled, so not scored: %s", ", ".join(unscored))
-        results = []
-        for record in tracked(records, "Detecting", len(records), ProgressBars()):
-            found = search(self.predictor, self.learnt_classes, read_pixels(record)).found
-            truth = record.only(self.classes)
-            objects = truth.boxes, truth.labels(self.classes), truth.ignored
-            results.append(ImageResult(found.boxes, found.labels, found.scores, *objects))
-        threshold = self.learnt_classes.score_thr if score_thr is None else score_thr
-        return Report.of(results, self.classes, threshold)
+    def evaluate(
+        self,
+        labelled_set: str | Path,
+        score_thr: float | None = None,
+        images: str | Path | None = None,
+    ) -> Report:
+        """Score the learnt classes on a label file, or on the test part of an exported folder.
+
+        Args:
+            labelled_set: It must have every object boxed.
+            score_thr: For the counts. Default: the learnt threshold.
+            images: The folder of the photos, if the labels do not say where they are.
+        """
+        records = read_labels(labelled_set, TEST_PARTS, None if images is None else Path(images))
+        return score_set(self.find, self.learnt_classes, records, score_thr, labelled_set)
 
     def _prediction(self, image: ImageInput, found: Detections) -> dict[str, Any]:
         return dict(
