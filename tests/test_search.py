@@ -1,4 +1,4 @@
-"""Scales, tiles, views and merging, with no network involved."""
+"""Scales, tiles and merging, with a stand-in for the network."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,17 +6,22 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torchvision.ops import batched_nms
 
 import toy
 from kfsod.core.classes import Classes
 from kfsod.core.detections import Detections
 from kfsod.core.examples import compact
+from kfsod.core.merging import merge
+from kfsod.core.naming import settle_names
 from kfsod.core.predictor import Prediction, Tiling
 from kfsod.core.scale import WorkingScale
-from kfsod.core.search import search
-from kfsod.learning.views import draw_views
+from kfsod.core.search import SearchOptions, search
+
+STRIDE = 14
 
 
 def scene(size, boxes):
@@ -26,9 +31,13 @@ def scene(size, boxes):
     return image
 
 
-def examples(size, boxes):
-    record = toy.record(Path("a.jpg"), ["a"] * len(boxes), boxes, size=size)
-    return compact(replace(record, complete=False), scene(size, boxes))
+def examples(size, boxes, names=None):
+    record = toy.record(Path("a.jpg"), names or ["a"] * len(boxes), boxes, size=size)
+    return compact(record, scene(size, boxes))
+
+
+def classes_of(images, cells=None):
+    return Classes.from_examples(images, WorkingScale.from_examples(images, cells), 0.5)
 
 
 def bright_boxes(image):
@@ -37,54 +46,159 @@ def bright_boxes(image):
 
 
 class BlobFinder:
-    """Stands in for a detector: it boxes every bright blob, with a score of 0.9."""
+    """Boxes every bright blob with a score of 0.9. Like a network, it overlooks the thinnest."""
 
-    tiling, nms_iou = Tiling(14, 40 * 14, 6 * 14), 0.45
+    tiling, nms_iou = Tiling(STRIDE, 40 * STRIDE, 6 * STRIDE), 0.45
+
+    def __init__(self, thinnest=6):
+        self.thinnest, self.cells = thinnest, 0
 
     def __call__(self, tiles):
         return [self.predict(tile) for tile in tiles]
 
     def predict(self, tile):
-        assert max(tile.shape) <= self.tiling.largest
+        assert max(tile.shape) <= self.tiling.largest and not any(np.mod(tile.shape[:2], STRIDE))
+        self.cells += tile[::STRIDE, ::STRIDE, 0].size
         boxes = bright_boxes(tile)
+        boxes = boxes[(boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= self.thinnest]
         found = Detections(boxes, np.full(len(boxes), 0.9), np.zeros(len(boxes), int))
-        return Prediction(found, np.float32(tile[::14, ::14, 0] > 165))
+        heat = np.float32(tile[::STRIDE, ::STRIDE, 0] > 165)
+        return Prediction(found, heat, np.zeros(len(boxes)))
 
 
-@pytest.mark.parametrize("size", [(1000, 800), (6000, 150), (150, 3000), (9000, 2500)])
+def assert_found_once(found, boxes, tolerance=12):
+    assert len(found) == len(boxes)
+    assert np.abs(found.boxes[:, None] - boxes).max(axis=2).min(axis=0).max() < tolerance
+
+
+SMALL = examples((1000, 800), [(20, 20, 70, 64)])
+
+
+@pytest.mark.parametrize("size", [(1000, 800), (6000, 150), (150, 3000), (7000, 2500)])
 def test_every_object_is_found_once_in_original_pixels(size):
     xs, ys = range(20, size[0] - 60, 330), range(20, size[1] - 60, 370)
     boxes = [(x, y, x + 50, y + 44) for x in xs for y in ys]
-    scale = WorkingScale.from_examples(examples((1000, 800), [(20, 20, 70, 64)]))
-    found = search(BlobFinder(), Classes(("a",), scale, 0.5), scene(size, boxes), 0.5).found.boxes
-    assert len(found) == len(boxes)
-    assert np.abs(found[:, None] - boxes).max(axis=2).min(axis=0).max() < 12
+    assert_found_once(search(BlobFinder(), classes_of(SMALL), scene(size, boxes)).found, boxes)
 
 
-def test_small_examples_get_a_finer_scale_and_photos_scale_with_their_resolution():
-    large = WorkingScale.from_examples(examples((1000, 800), [(0, 0, 400, 300)]))
-    small = WorkingScale.from_examples(examples((1000, 800), [(0, 0, 40, 40)]))
-    assert large.levels(1000) == large.levels(4000) == [32]
-    assert 3 < 40 * small.levels(1000)[0] / 1000 < 4.5
-    assert {4 * small.cells, small.cells} <= set(small.levels(4000))
+@given(
+    cells=st.sampled_from([32, 45, 64, 91, 128]),
+    sides=st.tuples(st.integers(60, 990), st.integers(60, 790)),
+    place=st.tuples(st.floats(0, 1), st.floats(0, 1)),
+)
+def test_an_object_of_any_size_is_seen_whole_at_any_working_scale(cells, sides, place):
+    corner = (np.subtract((1000, 800), sides) * place).astype(int)
+    boxes = [(*corner, *(corner + sides))]
+    found = search(BlobFinder(), classes_of(SMALL, cells), scene((1000, 800), boxes)).found
+    assert_found_once(found, boxes)
 
 
-@given(seed=st.integers(0, 999), side=st.sampled_from([300, 1500]), box=st.integers(15, 250))
-def test_views_carry_their_boxes_through_every_augmentation(seed, side, box):
-    images = examples((side, 280), [(30, 10, 30 + box, 10 + box * 2 // 3)])
-    scale = WorkingScale.from_examples(images)
-    views = list(draw_views(images, scale, 8, 14, True, np.random.default_rng(seed)))
-    assert sum(view.shows is not None for view in views) == 1
-    for record, pixels, _ in views:
-        if record.usable():
-            np.testing.assert_allclose(bright_boxes(pixels), record.boxes, atol=3)
+@pytest.mark.parametrize(("cells", "length", "width"), [(45, 500, 14), (64, 420, 9), (91, 300, 7)])
+@pytest.mark.parametrize("upright", [False, True])
+def test_a_rod_too_thin_for_the_coarser_passes_gets_a_second_look(cells, length, width, upright):
+    boxes = np.array([(x, 40 + 2 * x, x + length, 40 + 2 * x + width) for x in range(30, 450, 60)])
+    boxes = boxes[:, [1, 0, 3, 2]] if upright else boxes
+    found = search(BlobFinder(), classes_of(SMALL, cells), scene((1000, 1000), boxes)).found
+    assert_found_once(found, boxes)
 
 
-def test_a_huge_example_is_kept_as_windows_around_its_boxes():
-    kept = examples(
-        (9000, 4000), [(100, 100, 140, 140), (300, 90, 340, 130), (8000, 3900, 8040, 3940)]
+def test_the_batch_size_changes_nothing():
+    image = scene((1000, 800), [(x, x // 2, x + 50, x // 2 + 44) for x in range(0, 900, 90)])
+    one, many = (
+        search(BlobFinder(), classes_of(SMALL), image, options=SearchOptions(batch_size=size)).found
+        for size in (1, 4)
     )
-    assert [len(one.record.usable()) for one in kept] == [2, 1]
-    for one in kept:
-        assert one.record.size == (2048, 2048)
-        assert sorted(bright_boxes(one.pixels()).tolist()) == sorted(one.record.boxes.tolist())
+    np.testing.assert_array_equal(one.boxes, many.boxes)
+
+
+PHOTO = np.array([(x, y, x + 50, y + 44) for x in (100, 450, 800) for y in (100, 600)])
+
+
+@pytest.mark.parametrize("soft", [False, True])
+def test_a_sharper_photo_costs_little_more_and_gives_the_same_objects(soft):
+    small, large, photo = BlobFinder(), BlobFinder(), scene((1000, 800), PHOTO)
+    assert search(small, classes_of(SMALL), photo).remark == ""
+    image = cv2.resize(photo, None, fx=4, fy=4) if soft else scene((4000, 3200), 4 * PHOTO)
+    findings = search(large, classes_of(SMALL), image)
+    assert_found_once(findings.found, 4 * PHOTO, tolerance=20)
+    assert "sharper photo of" in findings.remark and large.cells < 1.4 * small.cells
+
+
+def test_a_mosaic_is_searched_at_the_examples_pixel_size_unless_a_flag_says_otherwise():
+    boxes = np.concatenate([PHOTO + (1000 * i, 800 * j) * 2 for i in range(4) for j in range(4)])
+    image, heard = scene((4000, 3200), boxes), []
+    finder = BlobFinder(thinnest=20)
+    findings = search(finder, classes_of(SMALL), image, progress=lambda *step: heard.append(step))
+    assert_found_once(findings.found, boxes)
+    assert "wider area, at" in findings.remark and len(heard) > 50
+    forced = search(finder, classes_of(SMALL), image, options=SearchOptions("photo"))
+    assert not len(forced.found) and not forced.remark
+
+
+def test_a_cut_out_of_a_huge_example_is_not_enlarged_beyond_reason():
+    survey, finder = classes_of(examples((9000, 4000), [(100, 100, 150, 144)])), BlobFinder()
+    assert_found_once(search(finder, survey, scene((1000, 800), PHOTO)).found, PHOTO)
+    assert finder.cells < 10_000
+
+
+def test_small_examples_get_a_finer_scale():
+    large, small = (examples((1000, 800), [(0, 0, side, side)]) for side in (300, 40))
+    assert WorkingScale.from_examples(large).cells <= 32
+    assert 2.5 < 40 / 1000 * WorkingScale.from_examples(small).cells < 4.5
+
+
+def candidates(*rows):
+    boxes, scores, labels = zip(*rows, strict=True)
+    return Detections(np.float32(boxes), np.float32(scores), np.array(labels))
+
+
+@given(seed=st.integers(0, 999), count=st.sampled_from([0, 1, 40, 700]))
+def test_merging_keeps_what_torchvisions_nms_keeps(seed, count):
+    rng = np.random.default_rng(seed)
+    corners = rng.uniform(0, 300, (count, 2))
+    boxes = np.float32(np.c_[corners, corners + rng.uniform(20, 90, (count, 2))])
+    found = Detections(boxes, rng.random(count, np.float32), rng.integers(3, size=count))
+    kept = batched_nms(*map(torch.from_numpy, (boxes, found.scores, found.labels)), 0.45).numpy()
+    assert sorted(merge(found, 0.45).boxes.tolist()) == sorted(boxes[kept].tolist())
+
+
+WHOLE, PART, TABLET, SCREEN = (0, 0, 100, 100), (10, 10, 60, 60), (0, 0, 100, 160), (5, 9, 95, 151)
+
+
+@pytest.mark.parametrize(
+    ("better", "worse", "label", "companions", "both"),
+    [
+        (WHOLE, PART, 0, (), False),
+        (PART, WHOLE, 0, (), False),
+        (PART, WHOLE, 0, [(0, 0)], True),
+        ((10, 10, 20, 20), WHOLE, 0, (), True),
+        (WHOLE, PART, 1, (), True),
+        (TABLET, SCREEN, 1, (), False),
+        (TABLET, SCREEN, 1, [(0, 1)], True),
+    ],
+)
+def test_one_box_for_each_object(better, worse, label, companions, both):
+    merged = merge(candidates((worse, 0.8, label), (better, 0.9, 0)), 0.45, companions)
+    assert merged[merged.scores > 0.4].boxes.tolist() == [list(better), list(worse)][: 1 + both]
+
+
+def test_classes_share_a_box_only_if_that_is_the_rule_among_their_examples():
+    def pairs(shared):
+        boxes = [np.add(box, (200 * i, 0) * 2) for i in range(5) for box in (TABLET, SCREEN)]
+        boxes = [
+            box + (0, 300) * 2 if i % 2 and i > 2 * shared else box for i, box in enumerate(boxes)
+        ]
+        return classes_of(examples((1000, 800), boxes, ["tablet", "screen"] * 5)).companions
+
+    assert pairs(shared=4) == ((0, 1),) and pairs(shared=1) == ()
+
+
+def test_an_objects_best_score_goes_to_the_name_that_the_evidence_favours():
+    classes = classes_of(examples((1000, 800), [WHOLE, (200, 0, 250, 50)], ["large", "small"]))
+    found = candidates((PART, 0.9, 0), (PART, 0.5, 1), ((500, 0, 550, 50), 0.7, 0))
+    by_look = settle_names(found, np.log([1e-4, 1, 1e-4]), classes, 1.0)
+    by_size = settle_names(found, np.zeros(3), replace(classes, size_weight=1.0), 1.0)
+    for settled in (by_look, by_size):
+        assert settled.scores.tolist() == pytest.approx([0, 0.9, 0.7], abs=0.03)
+    enlarged = settle_names(found, np.zeros(3), replace(classes, size_weight=1.0), 2.0)
+    assert enlarged.scores[:2].tolist() == pytest.approx([0.9, 0], abs=0.03)

@@ -32,6 +32,8 @@ model = dict(
     test_cfg=dict(
         rpn=dict(classes=4, nms_pre=128, iou_threshold=0.65, max_per_img=20),
         rcnn=dict(score_thr=0.01, nms=dict(iou_threshold=0.45), max_per_img=100),
+        # A search of a user's images has no such counts: the evidence in a tile sets them.
+        search=dict(class_floor=0.2, class_margin=0.1, proposal_thr=0.08, iou_threshold=0.65),
     ),
 )
 
@@ -71,9 +73,17 @@ log_processor = dict(window_size=100)
 tuning = dict(
     type="TuningLearner",
     seed=0,
-    # Views and steps grow with the number of boxes, up to these totals.
-    views_per_box=25,
-    view_cells=200_000,
+    views=dict(
+        cells=200_000,
+        views_per_box=25,
+        plain_per_class=50,
+        sides=(16, 22, 30),
+        background_share=0.15,
+        zoom_range=(-0.5, 0.4),
+        halved_share=0.3,
+        enlarged_share=0.05,
+        turned_share=0.3,
+    ),
     steps_per_box=25,
     steps=160,  # More steps, or a faster metric, overfit the examples.
     refit=dict(shrinkage=3.0, mean_share=0.5),
@@ -83,10 +93,12 @@ tuning = dict(
     proposals=dict(nms_pre=96, max_per_img=16),
     lr=1.5e-3,
     metric_lr=1e-4,
-    # An unboxed cell may be an object if it reaches this share of the boxed cells' cosine to a
-    # class, and is within the margin of its best class. It then has this weight as background.
-    likeness=0.4,
-    margin=0.1,
-    doubtful_weight=0.02,
+    keep_share=0.0,
+    unboxed=dict(score_thr=0.2, likeness=0.4, margin=0.1, weight=0.02),
     score_thr=0.5,
+    efforts=dict(
+        quick=dict(steps=0, views=dict(views_per_box=0, sides=(12, 16, 22), background_share=0)),
+        default=dict(),
+        best=dict(),
+    ),
 )

@@ -1,9 +1,16 @@
-"""Writing files so that a reader sees all of one, or none."""
+"""Where the project keeps its own files, and how it writes any."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+def cache_folder() -> Path:
+    """``$KFSOD_CACHE``, or ``kfsod`` in the user's cache folder. It is safe to delete."""
+    return Path(os.environ.get("KFSOD_CACHE") or user_cache_path("kfsod"))
 
 
 @contextmanager

@@ -1,10 +1,17 @@
 """Mixed precision that follows the hardware."""
 
+import os
+
 import torch
 
 
 def has_native_bfloat16(device: torch.device) -> bool:
-    """Whether bfloat16 matrix products are faster than float32 ones on `device`."""
+    """Whether bfloat16 matrix products are faster than float32 ones on `device`.
+
+    Setting ``KFSOD_NO_BFLOAT16`` says that they are not.
+    """
+    if os.environ.get("KFSOD_NO_BFLOAT16"):
+        return False
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     # Older versions of torch cannot tell, and stay in float32.

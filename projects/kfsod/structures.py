@@ -32,11 +32,15 @@ class Examples(NamedTuple):
 
 
 class Episode(NamedTuple):
-    """Examples of a few classes, and query images labelled for those classes."""
+    """Examples of a few classes, and query images labelled for those classes.
+
+    Its `source` is the index of the training set that it comes from.
+    """
 
     examples: Examples
     inputs: list[Tensor]
     data_samples: list[DetDataSample]
+    source: int = 0
 
 
 class ClassBank(NamedTuple):
@@ -76,12 +80,24 @@ class Proposals(NamedTuple):
         boxes: For each pair, shape (R, 4), in input pixels.
         scores: For each pair, shape (R,).
         maps: The RPN's class-conditioned features, for a head that reads them.
+        heat: In a search of one image, the best score of any class at each cell, shape (H, W).
     """
 
     pairs: Pairs
     boxes: Sequence[Tensor] | Tensor
     scores: Sequence[Tensor] | Tensor
     maps: Tensor | None = None
+    heat: Tensor | None = None
+
+
+class Sighting(NamedTuple):
+    """What a detector finds in one tile: the fields of `Detections` and `Prediction`."""
+
+    boxes: Tensor
+    scores: Tensor
+    labels: Tensor
+    naming: Tensor
+    heat: Tensor
 
 
 class Candidates(NamedTuple):

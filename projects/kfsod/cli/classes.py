@@ -1,15 +1,24 @@
 """The options that say which classes to find, and with which model. Several commands share them."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, _SubParsersAction
+from argparse import (
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    Namespace,
+    _SubParsersAction,
+)
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kfsod.core.settings import EFFORTS
 from kfsod.errors import InputError
 
 from .tables import table
 
 if TYPE_CHECKING:
     from kfsod.apis import FewShotInferencer
+    from kfsod.core.classes import Classes
+    from kfsod.runtime.detector import Detector
 
 EXAMPLES_HELP = "a label file, an exported folder, or one folder of crops per class"
 
@@ -22,7 +31,8 @@ def add_learning_command(commands: _SubParsersAction, name: str, summary: str) -
     )
     model = parser.add_argument_group("model")
     model.add_argument(
-        "--model", help="a zoo name, local_descriptor or a config (default: kfsod_dinov2)"
+        "--model",
+        help="a zoo name, local_descriptor or a config (default: the class file's, or kfsod_dinov2)",
     )
     model.add_argument("--weights", help="for a config that is not in the zoo")
     model.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
@@ -34,8 +44,23 @@ def add_learning_command(commands: _SubParsersAction, name: str, summary: str) -
         metavar="PATH",
         help="an image or folder with none of the classes; may be repeated",
     )
+    learning.add_argument(
+        "--effort",
+        choices=EFFORTS,
+        help="speed or accuracy (default: the class file's, or default)",
+    )
+    learning.add_argument(
+        "--cells",
+        type=int,
+        metavar="N",
+        help="the working scale: cells along an image's longer side (default: to suit the examples)",
+    )
     learning.add_argument("--complete", action="store_true", help="every object is boxed")
-    learning.add_argument("--no-mirror", action="store_true", help="direction tells classes apart")
+    learning.add_argument(
+        "--mirror",
+        action=BooleanOptionalAction,
+        help="learn from flipped and turned copies too (default: the class file's, or yes)",
+    )
     return parser
 
 
@@ -43,7 +68,16 @@ def add_searching_command(commands: _SubParsersAction, name: str, summary: str) 
     """A command with the options of `open_classes`, and those of the search."""
     parser = add_learning_command(commands, name, summary)
     parser.add_argument("examples", help=f"a class file; or {EXAMPLES_HELP}")
-    parser.add_argument("--score-thr", type=_fraction, metavar="T", help="from 0 to 1")
+    parser.add_argument(
+        "--score-thr", type=_fraction, metavar="T", help="from 0 to 1 (default: as learnt)"
+    )
+    parser.add_argument(
+        "--large-images",
+        choices=["auto", "photo", "mosaic"],
+        default="auto",
+        help="an image far larger than the examples is a sharper photo, or a mosaic of a wider "
+        "area (default: decided for each)",
+    )
     return parser
 
 
@@ -53,32 +87,51 @@ def _fraction(text: str) -> float:
     return float(text)
 
 
+def _inferencer(args: Namespace) -> "FewShotInferencer":
+    from kfsod.apis import FewShotInferencer
+
+    large_images = getattr(args, "large_images", "auto")
+    return FewShotInferencer(
+        args.model, args.weights, args.device, args.effort, args.cells, large_images
+    )
+
+
 def learn_classes(args: Namespace) -> "FewShotInferencer":
     """Learn from the examples, and print a review of them."""
-    from kfsod.apis.inferencer import DEFAULT_MODEL, FewShotInferencer
-
-    inferencer = FewShotInferencer(args.model or DEFAULT_MODEL, args.weights, args.device)
+    inferencer = _inferencer(args)
     summary = inferencer.learn(
-        args.examples, args.negatives, args.complete, not args.no_mirror, args.image_root
+        args.examples, args.negatives, args.complete, args.mirror, args.image_root
     )
-    rows = [[name, one.examples, len(one.suspects)] for name, one in summary.items()]
-    print(table([["class", "examples", "look wrong"], *rows]))
+    classes = inferencer.learnt_classes
+    thresholds = dict(zip(classes.reported, map("{:.2f}".format, classes.thresholds), strict=False))
+    rows = [
+        [name, one.examples, len(one.suspects), thresholds.get(name, "")]
+        for name, one in summary.items()
+    ]
+    print(table([["class", "examples", "look wrong", "threshold"], *rows]))
     for name, one in summary.items():
         for suspect in one.suspects:
             print(f"'{name}': {suspect}")
+    _print_scale(classes)
     return inferencer
 
 
-def open_classes(args: Namespace) -> "FewShotInferencer":
+def open_classes(args: Namespace) -> "Detector":
     """Load a class file, or else learn from the examples."""
-    from kfsod.apis.inferencer import FewShotInferencer
-    from kfsod.formats.class_file import LearntClasses, is_class_file
+    from kfsod.formats.class_file import is_class_file
 
     if not is_class_file(args.examples):
         return learn_classes(args)
-    if args.negatives or args.complete or args.no_mirror:
+    if args.negatives or args.complete or args.mirror is not None:
         raise InputError(f"{args.examples}: is learnt already; give learning options to `learn`")
-    model = args.model or LearntClasses.load(Path(args.examples)).model
-    inferencer = FewShotInferencer(model, args.weights, args.device)
+    inferencer = _inferencer(args)
     inferencer.load(args.examples)
+    _print_scale(inferencer.learnt_classes)
     return inferencer
+
+
+def _print_scale(classes: "Classes") -> None:
+    if scale := classes.scale:
+        print(
+            f"Working scale: {scale.cells:g} cells along {scale.side:.0f} pixels (--cells sets it)."
+        )

@@ -24,10 +24,20 @@ def _eval(args: Namespace) -> None:
     report = open_classes(args).evaluate(args.labelled_set, args.score_thr, args.image_root)
     keys = ("AP", "AP50", "AP75", "BEP")
     rows = [
-        [name, *(f"{scores[key]:.1f}" for key in keys), *report.outcomes[name].values()]
+        [
+            name,
+            *(f"{scores[key]:.1f}" for key in keys),
+            f"{report.thresholds[name]:.2f}",
+            *report.outcomes[name].values(),
+        ]
         for name, scores in report.scores.items()
     ]
-    rows.append(["all", *(f"{report.mean(key):.1f}" for key in keys), *report.totals.values()])
-    print(table([["class", *keys, *report.totals], *rows]))
-    plots = ", ".join(map(str, report.plot(args.out)))
-    print(f"Counts are at a score of {report.score_thr:g} or more. Curves: {plots}")
+    rows.append(["all", *(f"{report.mean(key):.1f}" for key in keys), "", *report.totals.values()])
+    print(table([["class", *keys, "threshold", *report.totals], *rows]))
+    counting = report.counting
+    print(
+        f"At these thresholds: precision {counting.precision:.1f}, recall {counting.recall:.1f}, "
+        f"F1 {counting.f1:.1f}, count error {counting.count_error:.1f}%."
+    )
+    print(f"The best single threshold is {counting.best_threshold:.2f}: F1 {counting.best_f1:.1f}.")
+    print(f"Curves: {', '.join(map(str, report.plot(args.out)))}")

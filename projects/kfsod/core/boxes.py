@@ -33,3 +33,8 @@ def box_ious(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def shares_inside(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
     """The share of each of A `inner` boxes that lies in each of B `outer` ones, shape (A, B)."""
     return shared_areas(inner, outer) / box_areas(inner).clip(min=_TINY_AREA)[:, None]
+
+
+def long_and_short_sides(boxes: np.ndarray) -> np.ndarray:
+    """Shape (B, 2). Unlike width and height, they do not change when a box is turned."""
+    return np.sort(boxes[:, 2:] - boxes[:, :2], axis=1)[:, ::-1]

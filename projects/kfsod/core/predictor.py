@@ -28,10 +28,29 @@ class Prediction(NamedTuple):
     Attributes:
         found: Candidates in the tile's pixels. An object may have several.
         heat: How much each place resembles any class, from 0 to 1, on a grid over the tile.
+        naming: For each candidate, the log-probability that its content is of its class, by a
+            classifier that knows only names. It is zero where there is none.
     """
 
     found: Detections
     heat: np.ndarray
+    naming: np.ndarray
+
+    @classmethod
+    def within(
+        cls,
+        tile: np.ndarray,
+        boxes: np.ndarray,
+        scores: np.ndarray,
+        labels: np.ndarray,
+        naming: np.ndarray,
+        heat: np.ndarray,
+    ) -> "Prediction":
+        """From a model's raw output, whose boxes may reach beyond `tile`."""
+        height, width, _ = tile.shape
+        boxes = boxes.clip(0, np.array([width, height] * 2, np.float32))
+        rows = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+        return cls(Detections(boxes, scores, labels)[rows], heat, naming[rows])
 
 
 class Predictor(Protocol):

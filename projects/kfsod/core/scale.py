@@ -5,14 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kfsod.core.boxes import box_sizes
-from kfsod.core.examples import ExampleImage, is_negative
+from .boxes import box_sizes
+from .examples import ExampleImage, is_negative
+from .sharpness import sharpness_at
 
-# Small examples are given this many cells a side, in steps of half an octave from the usual size.
-_SMALL_OBJECT_CELLS, _USUAL_CELLS = 3.5, 32
+# The smaller examples, those at this quantile, are given this many cells a side.
+_SMALL_QUANTILE, _SMALL_OBJECT_CELLS = 0.2, 3.5
+# An image has at least this many cells along its longer side, and more in half octaves.
+_USUAL_CELLS = 32
 # Enlarging pixels further than this adds cost and no detail.
 _MOST_CELLS_PER_PIXEL = 3 / 14
+# A crop is taken for an object of this many cells in a usual image.
 _CROP_CELLS = 8
+# Objects under this share of their image's side tend to be surveyed from a fixed distance.
+_SURVEYED_SHARE = 1 / 8
+# The sharpness of the examples is read around at most this many boxes.
+_SHARPNESS_SAMPLES = 24
 
 
 @dataclass(frozen=True)
@@ -22,59 +30,71 @@ class WorkingScale:
     Attributes:
         cells: The cells along the longer side of an image like the examples'.
         side: That side, in pixels.
-        largest: The longer side of a large object, in cells.
-        keeps_pixel_size: Whether an image of another size may also show objects of the same
-            size in pixels, as a larger survey area does.
+        largest: The longer side of the largest example, in cells.
+        keeps_pixel_size: Whether an example image of a very different size is a larger or smaller
+            area, with objects of the same size in pixels, and not a sharper or a coarser photo.
+        sharpness: Of the softer examples at this scale; see `sharpness_at`.
     """
 
     cells: float
     side: float
     largest: float
     keeps_pixel_size: bool
+    sharpness: float = 0.0
 
     @classmethod
-    def from_examples(cls, images: Sequence[ExampleImage]) -> "WorkingScale":
-        rows = [
-            (image.record.boxes[row], image.source_side, image.is_crop)
+    def from_examples(
+        cls, images: Sequence[ExampleImage], cells: float | None = None
+    ) -> "WorkingScale":
+        """The scale that suits `images`, or the one with the given `cells`."""
+        objects = [
+            (image, image.record.boxes[row])
             for image in images
             for row, name in image.record.usable()
             if not is_negative(name)
         ]
-        boxes, sides, crops = map(np.array, zip(*rows, strict=True))
+        in_scenes = [(image, box) for image, box in objects if not image.is_crop]
+        boxes = np.array([box for _, box in in_scenes or objects])
         extents = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
-        if crops.all():  # Their size in pixels is all that crops tell of the scene.
+        if not in_scenes:  # Their size in pixels is all that crops tell of the scene.
             side = float(np.median(extents)) * _USUAL_CELLS / _CROP_CELLS
-            return cls(_USUAL_CELLS, side, _USUAL_CELLS, True)
-        shares, side = (box_sizes(boxes) / sides)[~crops], float(np.median(sides[~crops]))
-        wanted = min(_SMALL_OBJECT_CELLS / np.quantile(shares, 0.2), _MOST_CELLS_PER_PIXEL * side)
-        cells = round(_USUAL_CELLS * 2 ** (max(0, round(2 * np.log2(wanted / _USUAL_CELLS))) / 2))
-        largest = float((extents / sides)[~crops].max()) * cells
-        return cls(cells, side, largest, bool(np.median(shares) < 1 / 8))
+            return cls(cells or _USUAL_CELLS, side, _USUAL_CELLS, True)
+        sides = np.array([image.source_side for image, _ in in_scenes])
+        shares, side = box_sizes(boxes) / sides, float(np.median(sides))
+        cells = cells or _cells_for(float(np.quantile(shares, _SMALL_QUANTILE)), side)
+        largest = float((extents / sides).max()) * cells
+        surveyed = bool(np.median(shares) < _SURVEYED_SHARE)
+        scale = cls(cells, side, largest, surveyed)
+        return cls(cells, side, largest, surveyed, scale._sharpness(in_scenes))
 
     def example_cells(self, side: int) -> float:
         """The cells along an example image whose longer side has `side` pixels."""
-        return self.cells * side / self.side if self._differs(side) else self.cells
+        differs = not 0.5 < side / self.side < 2
+        return self.area_cells(side) if differs and self.keeps_pixel_size else self.cells
 
-    def levels(self, side: int) -> list[int]:
-        """The cells along the longer side of an image, for each pass of a search, finest first."""
-        starts = [self.cells]
-        if self._differs(side):
-            starts.append(self.cells * side / self.side)
-            # In a mosaic far larger than the examples, the relative scale would see only specks.
-            starts = starts[1:] if side > 8 * self.side else starts
-        levels: list[int] = []
-        for cells in starts:
-            largest = self.largest
-            levels.append(round(cells))
-            # Large objects outgrow the heads' reach and straddle tiles, so halve until they fit.
-            while cells > 1.5 * _USUAL_CELLS and largest > 6:
-                cells, largest = cells / 2, largest / 2
-                levels.append(round(cells))
-        distinct: list[int] = []
-        for level in sorted(levels, reverse=True):
-            if not distinct or level < distinct[-1] / 1.3:
-                distinct.append(max(1, level))
-        return distinct
+    def area_cells(self, side: int) -> float:
+        """The cells along an image whose objects have the examples' size in pixels."""
+        return self.cells * side / self.side
 
-    def _differs(self, side: int) -> bool:
-        return self.keeps_pixel_size and not 0.5 < side / self.side < 2
+    def photo_cells(self, side: int) -> float:
+        """The cells along an image that shows a scene like the examples', at any resolution.
+
+        If that would leave the objects too few pixels, it can only be a smaller area.
+        """
+        legible = self.cells <= max(_USUAL_CELLS, 2 * _MOST_CELLS_PER_PIXEL * side)
+        return self.cells if legible else max(_USUAL_CELLS, self.area_cells(side))
+
+    def _sharpness(self, objects: Sequence[tuple[ExampleImage, np.ndarray]]) -> float:
+        values = []
+        for image, box in objects[:: 1 + len(objects) // _SHARPNESS_SAMPLES]:
+            pixels = image.pixels()
+            kept = max(pixels.shape[:2]) / max(image.record.size)
+            cell = kept * image.source_side / self.example_cells(image.source_side)
+            values.append(sharpness_at(pixels, kept * (box[:2] + box[2:]) / 2, cell))
+        return float(np.quantile(values, _SMALL_QUANTILE))
+
+
+def _cells_for(small_share: float, side: float) -> int:
+    wanted = min(_SMALL_OBJECT_CELLS / small_share, _MOST_CELLS_PER_PIXEL * side)
+    half_octaves = max(0, round(2 * np.log2(wanted / _USUAL_CELLS)))
+    return round(_USUAL_CELLS * 2 ** (half_octaves / 2))

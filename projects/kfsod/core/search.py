@@ -1,20 +1,47 @@
 """Searching an image of any size: a few scales, each in overlapping tiles, merged."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from kfsod.errors import InputError
+
 from .classes import Classes
 from .detections import Detections
-from .merging import PART_PENALTY, merge
+from .framing import FAR_LARGER, is_mosaic
+from .merging import merge
+from .passes import Passes, halvings
 from .predictor import Predictor
-from .progress import Progress, no_progress, tracked
-from .tiles import Tile, cover
-from .warping import resize
+from .progress import Progress, no_progress
 
-# The longer side of a heat map.
-_HEAT_SIDE = 1024
+LargeImages = Literal["auto", "photo", "mosaic"]
+
+_REMARKS = {
+    False: "searched as a sharper photo of a scene like the examples'; "
+    "if it shows a wider area, give --large-images mosaic",
+    True: "searched as a wider area, at the examples' size in pixels; "
+    "if it is only a sharper photo, --large-images photo is faster",
+}
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """A user's choices.
+
+    Attributes:
+        large_images: Whether an image far larger than the examples is a sharper "photo" of a like
+            scene, or a "mosaic" of a wider area. "auto" decides for each image.
+        batch_size: The most tiles that a model gets at once. It changes no result.
+    """
+
+    large_images: LargeImages = "auto"
+    batch_size: int = 1
+
+    def __post_init__(self) -> None:
+        if self.large_images not in get_args(LargeImages):
+            choices = ", ".join(get_args(LargeImages))
+            raise InputError(f"large_images is {self.large_images!r}; use one of {choices}")
 
 
 class Findings(NamedTuple):
@@ -35,35 +62,36 @@ def search(
     predictor: Predictor,
     classes: Classes,
     image: np.ndarray,
-    score_thr: float = 0.0,
+    score_thr: float | None = None,
+    options: SearchOptions = SearchOptions(),
     progress: Progress = no_progress,
 ) -> Findings:
-    """Find `classes` in a BGR image."""
-    size, tiling = (image.shape[1], image.shape[0]), predictor.tiling
-    levels = classes.scale.levels(max(size)) if classes.scale else [max(size) // tiling.stride]
-    tiles = [tile for cells in levels for tile in cover(size, cells, tiling)]
-    candidates, heat = [], _HeatMap(size)
-    for tile in tracked(tiles, "Tiles", len(tiles), progress):
-        (prediction,) = predictor([tile.cut(image)])
-        found = prediction.found
-        # An object cut by an inner edge is whole in the next tile, or at the next scale.
-        is_cut = tile.cuts(found.boxes, margin=tiling.stride / 2)
-        found = replace(found, scores=np.where(is_cut, PART_PENALTY * found.scores, found.scores))
-        candidates.append(tile.to_image(found))
-        heat.add(tile, prediction.heat)
-    found = merge(Detections.join(candidates), predictor.nms_iou, score_thr)
-    return Findings(found[found.labels < len(classes.reported)], heat.values)
+    """Find `classes` in a BGR image. A `score_thr` takes the place of their own thresholds."""
+    passes = Passes(predictor, classes, image, progress, options.batch_size)
+    found, remark = _search_scales(passes, classes, options)
+    thresholds = np.take(classes.thresholds, found.labels) if score_thr is None else score_thr
+    wanted = (found.labels < len(classes.reported)) & (found.scores >= thresholds)
+    return Findings(found[wanted], passes.heat.values, remark)
 
 
-class _HeatMap:
-    """Keeps, for each place of an image, the greatest heat that any tile gave it."""
+def _search_scales(
+    passes: Passes, classes: Classes, options: SearchOptions
+) -> tuple[Detections, str]:
+    scale, tiling, side = classes.scale, passes.predictor.tiling, max(passes.size)
 
-    def __init__(self, size: tuple[int, int]) -> None:
-        self._zoom = min(1.0, _HEAT_SIDE / max(size))
-        width, height = (int(side * self._zoom) + 1 for side in size)
-        self.values = np.zeros((height, width), np.float32)
+    def at(levels: list[int], zoom: float = 1.0) -> Detections:
+        return merge(passes.candidates(levels, zoom), passes.predictor.nms_iou, classes.companions)
 
-    def add(self, tile: Tile, heat: np.ndarray) -> None:
-        x0, y0, x1, y1 = (int(edge * self._zoom) for edge in tile.window)
-        part = self.values[y0 : y1 + 1, x0 : x1 + 1]
-        np.maximum(part, resize(heat, (part.shape[1], part.shape[0])).clip(0, 1), out=part)
+    if scale is None:
+        return at([max(1, side // tiling.stride)]), ""
+    one_tile, area_cells = tiling.largest // tiling.stride, scale.area_cells(side)
+    if options.large_images == "mosaic":
+        return at(halvings(area_cells, one_tile)), ""
+    # A small image may be a cut-out, whose objects fill more of it than the examples do.
+    coarsest = min(one_tile, 2 * area_cells) if scale.keeps_pixel_size else one_tile
+    photo_cells = scale.photo_cells(side)
+    as_photo = at(halvings(photo_cells, coarsest), zoom=photo_cells / area_cells)
+    if options.large_images == "photo" or side <= FAR_LARGER * scale.side:
+        return as_photo, ""
+    wider = is_mosaic(passes, as_photo, classes, scale)
+    return at(halvings(area_cells, one_tile)) if wider else as_photo, _REMARKS[wider]

@@ -25,6 +25,12 @@ class Tile(NamedTuple):
     size: tuple[int, int]
     inner_edges: tuple[bool, bool, bool, bool]
 
+    @property
+    def zoom(self) -> np.ndarray:
+        """From the image's pixels to the predictor's, across and down."""
+        x0, y0, x1, y1 = self.window
+        return np.divide(self.size, (x1 - x0, y1 - y0))
+
     def cut(self, image: np.ndarray) -> np.ndarray:
         """Each tile is resized alone, so no enlarged copy of the whole image is ever made."""
         x0, y0, x1, y1 = self.window
@@ -37,9 +43,7 @@ class Tile(NamedTuple):
 
     def to_image(self, found: Detections) -> Detections:
         """The predictor's boxes in the image's pixels."""
-        x0, y0, x1, y1 = self.window
-        zoom = np.divide(self.size, (x1 - x0, y1 - y0))
-        return replace(found, boxes=found.boxes / np.tile(zoom, 2) + [x0, y0, x0, y0])
+        return replace(found, boxes=found.boxes / np.tile(self.zoom, 2) + self.window[:2] * 2)
 
 
 def cover(size: tuple[int, int], cells: int, tiling: Tiling) -> list[Tile]:
@@ -53,6 +57,21 @@ def cover(size: tuple[int, int], cells: int, tiling: Tiling) -> list[Tile]:
         inner_edges = left > 0, top > 0, right < columns, bottom < rows
         tiles.append(Tile((x0, y0, x1, y1), shown, inner_edges))
     return tiles
+
+
+def tile_around(
+    centre: np.ndarray, sides: np.ndarray, cell: float, size: tuple[int, int], tiling: Tiling
+) -> Tile:
+    """A tile of `sides` cells, of `cell` pixels each, as near `centre` as the image allows.
+
+    If that is more cells than a tile may have, the cells grow.
+    """
+    extent = np.minimum(np.ceil(sides * cell), size)
+    low = (centre - extent / 2).clip(0, size - extent).astype(int)
+    (x0, y0), (x1, y1) = low.tolist(), (low + extent).astype(int).tolist()
+    cell = max(cell, extent.max() / (tiling.largest // tiling.stride))
+    width, height = (max(1, round(side / cell)) * tiling.stride for side in extent.tolist())
+    return Tile((x0, y0, x1, y1), (width, height), (x0 > 0, y0 > 0, x1 < size[0], y1 < size[1]))
 
 
 def _spans(cells: int, tiling: Tiling) -> list[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""Turning and zooming a part of an image, and its upright boxes with it.
+"""Resizing images, and turning and zooming a part of one together with its upright boxes.
 
 Shapes: B boxes. Points are (x, y), and pixel k spans [k, k + 1).
 """
@@ -8,6 +8,11 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+
+#: Blue, green and red, from 0 to 255.
+Colour = tuple[int, int, int]
+#: ImageNet's mean, which a backbone sees as zero.
+MEAN_COLOUR = (104, 116, 124)
 
 _STEEPEST_SLANT = 0.85
 
@@ -31,8 +36,13 @@ class Pose(NamedTuple):
         c, s = cos(radians(self.degrees)), sin(radians(self.degrees))
         return self.zoom * np.array([[c, -s], [s, c]]) * [-1 if self.mirror else 1, 1]
 
-    def cut(self, pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """A window of `size` with the centre in its middle. The image's edge is drawn out."""
+    def cut(
+        self, pixels: np.ndarray, size: tuple[int, int], fill: Colour | None = None
+    ) -> np.ndarray:
+        """A window of `size` with the centre in its middle.
+
+        Beyond the image it has the colour `fill`, or else the image's edge is drawn out.
+        """
         reach, full = np.hypot(*size) / 2 / self.zoom + 2, np.array(pixels.shape[1::-1])
         low = (self.centre - reach).clip(0, full - 1).astype(int)
         high = (self.centre + reach).clip(low + 1, full).astype(int)
@@ -43,9 +53,8 @@ class Pose(NamedTuple):
         shift = self.matrix @ (low - self.centre) + np.divide(size, 2)
         shift += matrix.sum(axis=1) / 2 - 0.5  # OpenCV counts from pixel centres.
         warp = np.column_stack([matrix, shift])
-        return cv2.warpAffine(
-            part, warp, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
-        )
+        border = cv2.BORDER_CONSTANT if fill else cv2.BORDER_REPLICATE
+        return cv2.warpAffine(part, warp, size, None, cv2.INTER_CUBIC, border, fill or (0,))
 
     def move(self, boxes: np.ndarray, slants: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Boxes (B, 4) in that window. Each object is taken for an ellipse that fills its box."""

@@ -13,7 +13,7 @@ from mmengine.dist import get_dist_info
 from mmengine.registry import FUNCTIONS
 from torch.utils.data import Dataset, Sampler
 
-from kfsod.core.labelled import require_classes
+from kfsod.core.labelled import LabelledImage, require_classes
 from kfsod.errors import InputError
 from kfsod.structures import Episode
 
@@ -33,6 +33,8 @@ class EpisodeDataset(Dataset):
         support_pipeline: Transforms for an image with one example's box.
         source: "train" for base training, or "shots" for fine-tuning.
         classes: The classes to train on: "base", "novel" or "all".
+        stranger_share: This share of the episodes gets one more query, from an unrelated set, so
+            that a model meets images which hold none of its classes.
         **sampling: As for `EpisodeDrawer`.
     """
 
@@ -43,12 +45,13 @@ class EpisodeDataset(Dataset):
         support_pipeline: Sequence[dict],
         source: Literal["train", "shots"] = "train",
         classes: ClassGroup = "base",
+        stranger_share: float = 0.0,
         **sampling: Any,
     ) -> None:
         names = benchmark.classes(classes)
         if not names:
             raise InputError(f"the benchmark has no {classes} classes to train on")
-        self.metainfo = dict(classes=names)
+        self.metainfo, self.stranger_share = dict(classes=names), stranger_share
         self.pipeline, self.support_pipeline = Compose(pipeline), Compose(support_pipeline)
         sets = [benchmark.shot_images] if source == "shots" else benchmark.train_sets
         require_classes(itertools.chain(*sets), names, str(benchmark.root))
@@ -66,9 +69,22 @@ class EpisodeDataset(Dataset):
         """The episode of a (seed, index)."""
         rng = np.random.default_rng(key)
         shares = np.array([len(drawer.pairs) for drawer in self.drawers]) / len(self)
-        classes, examples, queries = self.drawers[rng.choice(len(shares), p=shares)].draw(rng)
+        return self.episode(int(rng.choice(len(shares), p=shares)), rng)
+
+    def episode(self, source: int, rng: np.random.Generator) -> Episode:
+        """An episode from one of the `sets`."""
+        classes, examples, queries = self.drawers[source].draw(rng)
+        if self.stranger_share and rng.random() < self.stranger_share:
+            queries += self._stranger(source, rng)
         with seeded(int(rng.integers(2**32))):
-            return load_episode(classes, examples, queries, self.pipeline, self.support_pipeline)
+            loaded = load_episode(classes, examples, queries, self.pipeline, self.support_pipeline)
+        return loaded._replace(source=source)
+
+    def _stranger(self, source: int, rng: np.random.Generator) -> list[LabelledImage]:
+        """An image of another set, unless the set drawn shares a class with `source`."""
+        other = rng.integers(len(self.sets))
+        own, others = (set(map(str.casefold, self.drawers[i].classes)) for i in (source, other))
+        return [] if own & others else [self.sets[other][rng.integers(len(self.sets[other]))]]
 
 
 @contextmanager

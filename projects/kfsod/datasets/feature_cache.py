@@ -7,12 +7,11 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from platformdirs import user_cache_path
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from kfsod.files import atomic
+from kfsod.files import atomic, cache_folder
 
 _SUFFIX = ".features"
 
@@ -21,12 +20,12 @@ class FeatureCache:
     """Files are named by a hash of their key, and appear only once they are whole.
 
     Args:
-        root: Default: ``$KFSOD_CACHE``, or ``kfsod`` in the user's cache folder.
+        root: Default: the `cache_folder`.
         max_gb: Past this size, the files used longest ago are deleted.
     """
 
     def __init__(self, root: str | None = None, max_gb: float = 40.0) -> None:
-        self.root = Path(root or os.environ.get("KFSOD_CACHE") or user_cache_path("kfsod"))
+        self.root = Path(root or cache_folder())
         self.limit = int(max_gb * 1e9)
         self._until_trim = 0
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from kfsod.core.labelled import read_pixels
 from kfsod.core.warping import resize
+from kfsod.precision import has_native_bfloat16
 
 from .feature_cache import FeatureCache
 
@@ -22,23 +23,25 @@ class LoadTokens(BaseTransform):
 
     Args:
         backbone: The model's `TokenBackbone`, which the runner supplies.
-        cells: The cells along the longer side.
+        cells: The cells along the longer side. Default: as many as keep the size of the pixels.
         flip: Mirror the image first.
         cache: Arguments of a `FeatureCache`. None computes the tokens every time.
     """
 
     def __init__(
-        self, backbone: Any, cells: int, flip: bool = False, cache: dict | None = None
+        self, backbone: Any, cells: int | None = None, flip: bool = False, cache: dict | None = None
     ) -> None:
         self.backbone, self.stride, self.cells, self.flip = backbone, backbone.stride, cells, flip
         self.cache = None if cache is None else FeatureCache(**cache)
-        self.recipe = repr((backbone.identity, cells, flip))
+        # Tokens that were computed in bfloat16 differ a little from those of float32.
+        precision = has_native_bfloat16(torch.device(get_device()))
+        self.recipe = repr((backbone.identity, precision, cells, flip))
 
     def transform(self, results: dict) -> dict:
         record = results["record"]
+        cells = self.cells or max(record.size) / self.stride
         width, height = size = tuple(
-            self.stride * max(1, round(side * self.cells / max(record.size)))
-            for side in record.size
+            self.stride * max(1, round(side * cells / max(record.size))) for side in record.size
         )
 
         def compute() -> Tensor:

@@ -1,12 +1,12 @@
 """Pipeline steps for pixels. MMDetection's own transforms fit between them."""
 
-import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 from mmdet.structures.bbox import HorizontalBoxes
 
 from kfsod.core.labelled import read_pixels
+from kfsod.core.warping import MEAN_COLOUR, Colour, Pose
 
 
 @TRANSFORMS.register_module()
@@ -34,7 +34,7 @@ class CropExample(BaseTransform):
         size: int = 320,
         context: int = 16,
         relative_context: float = 0.0,
-        fill: tuple[int, int, int] | None = (104, 116, 124),
+        fill: Colour | None = MEAN_COLOUR,
     ) -> None:
         self.size, self.context, self.fill = size, context, fill
         self.relative_context = relative_context
@@ -43,17 +43,12 @@ class CropExample(BaseTransform):
         corners = results["gt_bboxes"].numpy().reshape(2, 2)
         longer = (corners[1] - corners[0]).max()
         side = int(np.ceil(longer * (1 + 2 * self.relative_context))) + 2 * self.context
-        left, top = origin = np.round(corners.mean(axis=0) - side / 2).astype(int)
-        inside = results["img"][max(top, 0) : top + side, max(left, 0) : left + side]
-        above, before = max(-top, 0), max(-left, 0)
-        rims = above, side - above - len(inside), before, side - before - inside.shape[1]
-        border = cv2.BORDER_CONSTANT if self.fill else cv2.BORDER_REPLICATE
-        square = cv2.copyMakeBorder(inside, *rims, border, value=self.fill or (0,))
-        mode = cv2.INTER_AREA if side > self.size else cv2.INTER_LINEAR
-        box = (corners - origin).reshape(1, 4) * self.size / side
+        origin = np.round(corners.mean(axis=0) - side / 2)
+        pose = Pose(origin + side / 2, self.size / side)
+        box = (corners - origin).reshape(1, 4) * pose.zoom
         return dict(
             results,
-            img=cv2.resize(square, (self.size, self.size), interpolation=mode),
+            img=pose.cut(results["img"], (self.size, self.size), self.fill),
             img_shape=(self.size, self.size),
             crop_zoom=results.get("scale_factor", (1.0,))[0] * self.size / side,
             gt_bboxes=HorizontalBoxes(box.astype(np.float32)),

@@ -4,7 +4,7 @@ from . import checkpoints, optimizers
 from .hooks import FiniteLossHook, SketchRedrawHook
 from .loops import EpisodeTrainLoop, FewShotTestLoop, FewShotValLoop
 from .runner import FewShotRunner
-from .whitening import WhiteningHook
+from .whitening import SetMetricHook, WhiteningHook
 
 __all__ = [
     "EpisodeTrainLoop",
@@ -12,6 +12,7 @@ __all__ = [
     "FewShotTestLoop",
     "FewShotValLoop",
     "FiniteLossHook",
+    "SetMetricHook",
     "SketchRedrawHook",
     "WhiteningHook",
     "checkpoints",

@@ -48,8 +48,15 @@ def make_plain(checkpoint: dict) -> None:
 
 
 def load_weights(model: torch.nn.Module, state: dict, source: str | Path) -> None:
-    """Load all of `state` into all of `model`, or say which weights do not fit."""
+    """Load all of `state` into all of `model`, or say which weights do not fit.
+
+    A part that ``starts_neutral`` changes no result until it is trained, so `state` may lack it.
+    """
     own = model.state_dict()
+    for name, part in model.named_modules():
+        if getattr(part, "starts_neutral", False):
+            part_state = part.state_dict(prefix=f"{name}.")
+            state = state if part_state.keys() & state.keys() else part_state | state
     unfit = [key for key in state if key not in own or own[key].shape != state[key].shape]
     if unfit := unfit + [key for key in own if key not in state]:
         raise InputError(

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,17 +12,22 @@ from pycocotools.cocoeval import COCOeval
 from .matching import ImageResult
 
 
-def coco_class_ap(results: Sequence[ImageResult], classes: int) -> dict[str, dict[int, float]]:
-    """AP, AP50 and AP75 of each label that has objects. Ignored objects act as crowds."""
+def coco_class_ap(
+    results: Sequence[ImageResult], classes: int, max_detections: int | None = None
+) -> dict[str, dict[int, float]]:
+    """AP, AP50 and AP75 of each label that has objects. Ignored objects act as crowds.
+
+    Only the best `max_detections` of a class in an image count. Default: all of them.
+    """
     truth = [(one.true_boxes, one.true_labels, one.ignored) for one in results]
     found = [(one.boxes, one.labels, one.scores) for one in results]
     with contextlib.redirect_stdout(io.StringIO()):
         evaluation = COCOeval(
             _index(truth, "iscrowd", classes), _index(found, "score", classes), "bbox"
         )
-        # Only the headline figures are reported: all sizes, 100 detections.
+        # Only the headline figures are reported: those of all sizes together.
         evaluation.params.areaRng = evaluation.params.areaRng[:1]
-        evaluation.params.maxDets = [100]
+        evaluation.params.maxDets = [max_detections or sys.maxsize]
         evaluation.evaluate()
         evaluation.accumulate()
     precision = evaluation.eval["precision"][..., 0, 0].mean(axis=1)  # IoU thresholds x classes

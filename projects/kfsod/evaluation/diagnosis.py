@@ -14,8 +14,10 @@ OUTCOMES = ("found", "misnamed", "loose", "missed", "false alarms")
 _IOU, _LOOSE_IOU = 0.5, 0.1
 
 
-def diagnose(results: Sequence[ImageResult], score_thr: float) -> dict[int, Counter[str]]:
-    """Count each label's `OUTCOMES` among the detections of at least `score_thr`.
+def diagnose(
+    results: Sequence[ImageResult], thresholds: Sequence[float]
+) -> dict[int, Counter[str]]:
+    """Count each label's `OUTCOMES` among the detections that reach its threshold.
 
     An object is found, or else misnamed (a good box of another class), loose (a box of its
     class that overlaps it too little) or missed. A false alarm is any other wrong detection.
@@ -23,7 +25,7 @@ def diagnose(results: Sequence[ImageResult], score_thr: float) -> dict[int, Coun
     counts: dict[int, Counter[str]] = defaultdict(Counter)
     for result in results:
         right, counted = match(result, _IOU)
-        shown = result.scores >= score_thr
+        shown = result.reaches(thresholds)
         right, spare = right & shown, counted & shown & ~right
         overlaps = box_ious(result.boxes, result.true_boxes)
         same = result.labels[:, None] == result.true_labels

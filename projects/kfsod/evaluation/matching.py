@@ -24,6 +24,10 @@ class ImageResult:
     ignored: np.ndarray
     task: int = 0
 
+    def reaches(self, thresholds: Sequence[float]) -> np.ndarray:
+        """Which detections reach their label's threshold."""
+        return self.scores >= np.take(thresholds, self.labels)
+
     @classmethod
     def from_sample(cls, sample: Mapping[str, Any]) -> "ImageResult":
         """From a data sample in the dict form that MMEngine gives to metrics."""

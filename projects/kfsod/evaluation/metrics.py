@@ -17,6 +17,8 @@ from .matching import ImageResult, class_curves
 ClassScores = dict[str, list[tuple[int, float]]]
 
 _THRESHOLDS = dict(AP50=0.5, AP75=0.75)
+# COCO's protocol counts no more detections of a class in an image.
+_COCO_DETECTIONS = 100
 
 
 class FewShotMetric(BaseMetric):
@@ -79,7 +81,7 @@ class FewShotCOCOMetric(FewShotMetric):
     """COCO's AP, AP50 and AP75."""
 
     def class_scores(self, results: Sequence[ImageResult]) -> ClassScores:
-        scores = coco_class_ap(results, len(self.dataset_meta["classes"]))
+        scores = coco_class_ap(results, len(self.dataset_meta["classes"]), _COCO_DETECTIONS)
         return {name: list(by_label.items()) for name, by_label in scores.items()}
 
 

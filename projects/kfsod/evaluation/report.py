@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 
 from kfsod.evaluation.coco_ap import coco_class_ap
+from kfsod.evaluation.counting import Counting
 from kfsod.evaluation.diagnosis import OUTCOMES, diagnose
 from kfsod.evaluation.matching import Curve, ImageResult, class_curves
 from kfsod.files import atomic
@@ -23,25 +24,31 @@ class Report:
 
     Attributes:
         scores: COCO's AP, AP50 and AP75, and BEP, where precision equals recall; in percent.
-        outcomes: The counts of `diagnose`, at `score_thr`.
+        outcomes: The counts of `diagnose`, at the thresholds.
         curves: Precision against recall, at IoU 0.5.
+        thresholds: The score from which a box counts as reported.
+        counting: Precision, recall, F1 and the count error of all classes together.
     """
 
     scores: dict[str, dict[str, float]]
     outcomes: dict[str, dict[str, int]]
     curves: dict[str, Curve]
-    score_thr: float
+    thresholds: dict[str, float]
+    counting: Counting
 
     @classmethod
-    def of(cls, results: Sequence[ImageResult], names: Sequence[str], score_thr: float) -> "Report":
-        ap, counts = coco_class_ap(results, len(names)), diagnose(results, score_thr)
+    def of(
+        cls, results: Sequence[ImageResult], names: Sequence[str], thresholds: Sequence[float]
+    ) -> "Report":
+        ap, counts = coco_class_ap(results, len(names)), diagnose(results, thresholds)
         curves = class_curves(results, 0.5)
         ap["BEP"] = {label: curve.break_even() for label, curve in curves.items()}
         return cls(
             {names[label]: {key: 100 * ap[key][label] for key in ap} for label in curves},
             {names[label]: {key: counts[label][key] for key in OUTCOMES} for label in curves},
             {names[label]: curve for label, curve in curves.items()},
-            score_thr,
+            {names[label]: thresholds[label] for label in curves},
+            Counting.of(results, thresholds),
         )
 
     def mean(self, key: str = "AP50") -> float:

@@ -39,4 +39,5 @@ def score_set(
         found, truth = find(read_pixels(record), 0.0, progress).found, record.only(names)
         objects = truth.boxes, truth.labels(names), truth.ignored
         results.append(ImageResult(found.boxes, found.labels, found.scores, *objects))
-    return Report.of(results, names, classes.score_thr if score_thr is None else score_thr)
+    thresholds = classes.thresholds if score_thr is None else [score_thr] * len(names)
+    return Report.of(results, names, thresholds)

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -13,12 +14,16 @@ from kfsod.core.classes import Classes
 from kfsod.core.examples import ExampleImage
 from kfsod.core.labelled import LabelledImage
 from kfsod.core.scale import WorkingScale
+from kfsod.core.settings import LearningSettings
 from kfsod.errors import InputError
 from kfsod.files import atomic
-from kfsod.formats.entry import reading
+
+from .entry import reading
 
 SUFFIX = ".kfsod"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+Arrays = dict[str, np.ndarray]
 
 
 def is_class_file(source: object) -> bool:
@@ -32,12 +37,32 @@ def check_class_file_name(file: str | Path) -> Path:
     return Path(file)
 
 
-def fingerprint(tensors: dict[str, np.ndarray], text: str = "") -> str:
-    """A hash of some text and of the names and values of tensors."""
+def fingerprint(arrays: Arrays, text: str = "") -> str:
+    """A hash of some text and of the names and values of arrays."""
     digest = hashlib.sha256(text.encode())
-    for key in sorted(tensors):
-        digest.update(key.encode() + tensors[key].tobytes())
+    for key in sorted(arrays):
+        digest.update(key.encode() + arrays[key].tobytes())
     return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class BaseModel:
+    """The model that classes were learnt from.
+
+    Attributes:
+        name: Its zoo name, or its config's stem.
+        weights: The `fingerprint` of its weights before tuning; empty if it learns from scratch.
+        backbone: The identity of its frozen backbone; empty if it has none. Format 1 left it
+            unsaid, which is None.
+    """
+
+    name: str = ""
+    weights: str = ""
+    backbone: str | None = ""
+
+    def is_same(self, other: "BaseModel") -> bool:
+        """Whether classes learnt from this model work under `other`."""
+        return self.weights == other.weights and self.backbone in (None, other.backbone)
 
 
 @dataclass(frozen=True)
@@ -45,107 +70,126 @@ class LearntClasses:
     """The content of a class file.
 
     Attributes:
-        model: The base model's zoo name, or its config's stem.
-        base_weights: The `fingerprint` of that model's weights before tuning. It is empty
-            for a model that learns from scratch.
-        weights: The tuned weights.
+        base: The model that was tuned.
+        settings: The user's choices.
         classes: Their names, and what a search needs to know of them.
+        weights: The tuned weights.
         bank: The class bank's features, under those weights.
         shots: The class bank's shots.
         examples: Enough to learn the classes again under any model.
     """
 
-    model: str
-    base_weights: str
-    weights: dict[str, np.ndarray]
+    base: BaseModel
+    settings: LearningSettings
     classes: Classes
-    bank: dict[str, np.ndarray]
+    weights: Arrays
+    bank: Arrays
     shots: np.ndarray
     examples: list[ExampleImage]
 
     def save(self, file: Path) -> None:
         """Write a safetensors file, atomically."""
-        tensors = {f"weights/{key}": value for key, value in self.weights.items()}
-        tensors |= {f"bank/{key}": value for key, value in self.bank.items()}
-        tensors["shots"] = self.shots
+        arrays = {f"weights/{key}": value for key, value in self.weights.items()}
+        arrays |= {f"bank/{key}": value for key, value in self.bank.items()}
+        arrays["shots"] = self.shots
         for index, example in enumerate(self.examples):
-            tensors[f"examples/{index}"] = np.frombuffer(example.jpeg, np.uint8)
-        tensors = {key: np.asarray(value, order="C") for key, value in tensors.items()}
+            arrays[f"examples/{index}"] = np.frombuffer(example.jpeg, np.uint8)
+        arrays = {key: np.asarray(value, order="C") for key, value in arrays.items()}
         header = json.dumps(
             dict(
-                model=self.model,
-                base_weights=self.base_weights,
-                classes=self.classes.names,
-                scale=self.classes.scale and asdict(self.classes.scale),
-                score_thr=self.classes.score_thr,
+                base=asdict(self.base),
+                settings=asdict(self.settings),
+                classes=asdict(self.classes),
                 examples=[_describe(example) for example in self.examples],
             )
         )
         metadata = dict(
-            kfsod_format=str(FORMAT_VERSION), header=header, checksum=fingerprint(tensors, header)
+            kfsod_format=str(FORMAT_VERSION), header=header, checksum=fingerprint(arrays, header)
         )
         with atomic(file) as partial:
-            partial.write_bytes(save(tensors, metadata))
+            partial.write_bytes(save(arrays, metadata))
 
     @classmethod
     def load(cls, file: Path) -> "LearntClasses":
-        """Read a class file. It holds only tensors and JSON, so no code in it can run."""
+        """Read a class file. It holds only arrays and JSON, so no code in it can run."""
         if not file.is_file():
             raise InputError(f"{file}: no such file")
         try:
             with safe_open(file, "numpy") as opened:
                 metadata, keys = opened.metadata() or {}, opened.keys()
-                tensors = {key: opened.get_tensor(key) for key in keys}
-        except SafetensorError as error:
+                arrays = {key: opened.get_tensor(key) for key in keys}
+        except (SafetensorError, TypeError) as error:
             raise InputError(f"{file}: not a class file, or one that was cut short") from error
 
-        def group(prefix: str) -> dict[str, np.ndarray]:
-            return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+        def group(prefix: str) -> Arrays:
+            return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
         with reading(file, "as a class file"):
             if (version := int(metadata["kfsod_format"])) > FORMAT_VERSION:
                 raise InputError(f"{file}: format {version} needs a newer release of kfsod")
-            if metadata["checksum"] != fingerprint(tensors, metadata["header"]):
+            if metadata["checksum"] != fingerprint(arrays, metadata["header"]):
                 raise InputError(f"{file}: damaged, since its checksum does not match")
-            header = json.loads(metadata["header"])
+            header, jpegs = json.loads(metadata["header"]), group("examples/")
+            if version == 1:
+                header = _upgrade_format_1(header, jpegs)
             return cls(
-                header["model"],
-                header["base_weights"],
+                BaseModel(**header["base"]),
+                LearningSettings(**header["settings"]),
+                Classes.from_dict(header["classes"]),
                 group("weights/"),
-                Classes(
-                    tuple(header["classes"]),
-                    header["scale"] and WorkingScale(**header["scale"]),
-                    header["score_thr"],
-                ),
                 group("bank/"),
-                tensors["shots"],
-                [
-                    _restore(one, tensors[f"examples/{i}"])
-                    for i, one in enumerate(header["examples"])
-                ],
+                arrays["shots"],
+                _restore_all(header["examples"], jpegs),
             )
 
 
-def _describe(example: ExampleImage) -> dict:
+def _describe(example: ExampleImage) -> dict[str, Any]:
+    """All but the pixels, and the photo's name, which may be private."""
     record = example.record
     return dict(
-        name=record.path.name,
-        size=record.size,
+        source=example.source,
         source_side=example.source_side,
+        origin=example.origin,
+        size=record.size,
         boxes=record.boxes.tolist(),
         names=record.names,
         ignored=record.ignored.tolist(),
-        complete=record.complete,
+        complete_for=sorted(example.complete_for),
     )
 
 
-def _restore(fields: dict, jpeg: np.ndarray) -> ExampleImage:
-    record = LabelledImage(
-        Path(fields["name"]),
-        tuple(fields["size"]),
-        np.array(fields["boxes"], np.float32).reshape(-1, 4),
-        tuple(fields["names"]),
-        np.array(fields["ignored"], bool),
-        fields["complete"],
+def _restore_all(described: list[dict[str, Any]], jpegs: Arrays) -> list[ExampleImage]:
+    examples = []
+    for index, fields in enumerate(described):
+        record = LabelledImage(
+            Path(f"stored example {index + 1}"),
+            tuple(fields["size"]),
+            np.array(fields["boxes"], np.float32).reshape(-1, 4),
+            tuple(fields["names"]),
+            np.array(fields["ignored"], bool),
+        )
+        jpeg, origin = jpegs[str(index)].tobytes(), tuple(fields["origin"])
+        complete_for = frozenset(fields["complete_for"])
+        examples.append(
+            ExampleImage(
+                record, jpeg, fields["source"], fields["source_side"], origin, complete_for
+            )
+        )
+    return examples
+
+
+def _upgrade_format_1(header: dict[str, Any], jpegs: Arrays) -> dict[str, Any]:
+    """The header of format 2. What format 1 did not store is read from its examples."""
+    described = [
+        dict(one, source="", origin=(0, 0), complete_for=header["classes"] * one["complete"])
+        for one in header["examples"]
+    ]
+    examples, scale = _restore_all(described, jpegs), None
+    if stored := header["scale"]:
+        scale = replace(WorkingScale.from_examples(examples, stored["cells"]), **stored)
+    return dict(
+        base=dict(name=header["model"], weights=header["base_weights"], backbone=None),
+        settings={},
+        classes=asdict(Classes.from_examples(examples, scale, header["score_thr"])),
+        examples=described,
     )
-    return ExampleImage(record, jpeg.tobytes(), fields["source_side"])

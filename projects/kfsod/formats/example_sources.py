@@ -1,14 +1,13 @@
 """Examples in the forms that users bring: label sets, dicts and class files."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kfsod.core.boxes import box_ious
-from kfsod.core.examples import ExampleImage, compact, is_negative
+from kfsod.core.example_set import ExampleSet
+from kfsod.core.examples import ExampleImage, is_negative
 from kfsod.core.labelled import LabelledImage, count_boxes, read_pixels
 from kfsod.errors import InputError
 
@@ -22,44 +21,52 @@ ExampleSource = str | Path | Mapping[str, Any]
 
 def gather_examples(
     sources: Sequence[ExampleSource],
-    negatives: Sequence[ImageInput],
-    complete: bool,
+    negatives: Sequence[ImageInput] = (),
+    complete: bool = False,
     image_root: Path | None = None,
 ) -> list[ExampleImage]:
-    """Read all sources. An image that comes twice is kept once, with the boxes of both."""
-    examples: dict[bytes, ExampleImage] = {}
+    """Read all sources. A photo that comes twice is kept once, with the boxes of both."""
+    examples, complete_photos = ExampleSet(), []
     for index, source in enumerate(sources):
-        for example in _read_source(source, index, complete, image_root):
-            earlier = examples.get(example.jpeg)
-            examples[example.jpeg] = _merge(earlier, example) if earlier else example
+        if is_class_file(source):
+            examples.add_stored(LearntClasses.load(Path(str(source))).examples)
+            continue
+        for record, pixels, is_complete in _photos(source, index, complete, image_root):
+            photo = examples.add_photo(record, pixels)
+            complete_photos += [photo] if is_complete else []
     for index, image in enumerate(list_images(negatives)):
         name = image if isinstance(image, Path) else Path(f"negative {index}")
         pixels = to_pixels(image)
-        for example in compact(_record(name, pixels, [], []), pixels):
-            if examples.setdefault(example.jpeg, example).record.names:
-                raise InputError(f"{name}: given as a negative, but it also has example boxes")
-    if all(map(is_negative, count_boxes(example.record for example in examples.values()))):
+        if examples.has_boxes(pixels):
+            raise InputError(f"{name}: given as a negative, but it also has example boxes")
+        complete_photos.append(examples.add_photo(_record(name, pixels, [], []), pixels))
+
+    classes = count_boxes(example.record for example in examples.images)
+    if all(map(is_negative, classes)):
         named = ", ".join(str(source) for source in sources if not isinstance(source, Mapping))
         raise InputError(f"{named or 'the examples'}: no box to learn from")
-    return list(examples.values())
+    # That holds for today's classes only: nobody has looked for those that are added later.
+    for photo in complete_photos:
+        examples.mark_complete(photo, [name for name in classes if not is_negative(name)])
+    return examples.images
 
 
-def _read_source(
+def _photos(
     source: ExampleSource, index: int, complete: bool, image_root: Path | None
-) -> Iterator[ExampleImage]:
+) -> Iterator[tuple[LabelledImage, np.ndarray, bool]]:
+    """Each photo's labels and pixels, and whether every object in it is boxed."""
     if isinstance(source, Mapping):
         if missing := {"image", "bboxes", "labels"} - set(source):
             raise InputError(f"example {index} lacks {', '.join(sorted(missing))}")
-        pixels = to_pixels(source["image"])
-        record = _record(Path(f"example {index}"), pixels, source["bboxes"], source["labels"])
-        yield from compact(replace(record, complete=complete), pixels)
-    elif is_class_file(source):
-        yield from LearntClasses.load(Path(source)).examples
-    else:
-        for record in read_labels(source, image_root=image_root):
-            # Unless the labels are complete, an image without boxes may just be unlabelled.
-            if record.usable() or complete:
-                yield from compact(replace(record, complete=complete), read_pixels(record))
+        image, pixels = source["image"], to_pixels(source["image"])
+        name = Path(image) if isinstance(image, str | Path) else Path(f"example {index}")
+        record = _record(name, pixels, source["bboxes"], source["labels"])
+        yield record, pixels, bool(source.get("complete", complete))
+        return
+    for record in read_labels(source, image_root=image_root):
+        # Unless the labels are complete, an image without boxes may just be unlabelled.
+        if record.usable() or complete:
+            yield record, read_pixels(record), complete
 
 
 def _record(name: Path, pixels: np.ndarray, boxes: Any, labels: Any) -> LabelledImage:
@@ -72,18 +79,3 @@ def _record(name: Path, pixels: np.ndarray, boxes: Any, labels: Any) -> Labelled
     if not (corners[:, 2:] > corners[:, :2]).all():
         raise InputError(f"{name}: a box has no area in the image; boxes are (x0, y0, x1, y1)")
     return LabelledImage(name, size, corners.astype(np.float32), names, np.zeros(len(names), bool))
-
-
-def _merge(earlier: ExampleImage, later: ExampleImage) -> ExampleImage:
-    """The later boxes, and those of the earlier ones that they do not redraw or rename."""
-    old, new = earlier.record, later.record
-    kept = old.select(
-        np.flatnonzero(box_ious(old.boxes, new.boxes).max(1, initial=0) < 0.7).tolist()
-    )
-    record = replace(
-        new,
-        boxes=np.concatenate([kept.boxes, new.boxes]),
-        names=kept.names + new.names,
-        ignored=np.concatenate([kept.ignored, new.ignored]),
-    )
-    return replace(later, record=record)

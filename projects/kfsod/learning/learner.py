@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,25 +11,14 @@ from mmengine import Config
 from torch import Tensor
 
 from kfsod.core.classes import Classes
-from kfsod.core.examples import ExampleImage, is_negative
-from kfsod.core.labelled import count_boxes
+from kfsod.core.examples import ExampleImage
 from kfsod.core.progress import Progress
+from kfsod.core.settings import LearningSettings
 from kfsod.errors import InputError
-from kfsod.formats.class_file import LearntClasses
+from kfsod.formats.class_file import BaseModel, LearntClasses
 from kfsod.structures import ClassBank
 
 from .review import ClassSummary
-
-
-@dataclass(frozen=True)
-class LearningSettings:
-    """A user's choices.
-
-    Attributes:
-        mirror: Whether flipped and turned copies of an example are of its class too.
-    """
-
-    mirror: bool = True
 
 
 class Learner(ABC):
@@ -66,19 +54,13 @@ def build_learner(cfg: Config) -> Learner:
     return TASK_UTILS.get(cfg.tuning.type)(cfg)
 
 
-def class_names_of(examples: Sequence[ExampleImage]) -> tuple[str, ...]:
-    """The examples' classes in the order of their labels: by name, with the negative ones last."""
-    names = count_boxes(image.record for image in examples)
-    return tuple(sorted(names, key=lambda name: (is_negative(name), name)))
-
-
 def pack(
     model: torch.nn.Module, bank: ClassBank, classes: Classes, examples: Sequence[ExampleImage]
 ) -> LearntClasses:
-    """A learner's result. Whoever gave it the model fills in which model that was."""
+    """A learner's result. Whoever gave it the model adds the model and the settings."""
     return LearntClasses(
-        model="",
-        base_weights="",
+        base=BaseModel(),
+        settings=LearningSettings(),
         weights=to_arrays(model.state_dict()),
         classes=classes,
         bank=to_arrays(bank.features),

@@ -31,9 +31,10 @@ class ClassSummary(NamedTuple):
 
 
 def summarize(
-    boxes: Sequence[BoxRef], vectors: Tensor, labels: Tensor, classes: Sequence[str]
+    boxes: Sequence[BoxRef], vectors: Tensor, classes: Sequence[str]
 ) -> dict[str, ClassSummary]:
-    """By class, given each example's unit vector and label."""
+    """By class, given each example's unit vector."""
+    labels = torch.tensor([classes.index(record.names[row]) for record, row in boxes])
     used = labels.bincount().tolist()
     summary = {name: ClassSummary(used[label], []) for label, name in enumerate(classes)}
     for index, resembles in find_suspects(vectors, labels, classes):

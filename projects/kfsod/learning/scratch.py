@@ -18,6 +18,7 @@ from mmengine.runner import Runner
 from kfsod.core.classes import Classes
 from kfsod.core.examples import ExampleImage
 from kfsod.core.progress import Progress
+from kfsod.core.settings import LearningSettings
 from kfsod.datasets.episode_dataset import seeded
 from kfsod.datasets.loading import load_examples
 from kfsod.datasets.shots import boxes_by_class
@@ -25,7 +26,7 @@ from kfsod.formats.class_file import LearntClasses
 from kfsod.models import LocalDescriptorDetector
 from kfsod.structures import ClassBank
 
-from .learner import Learner, LearningSettings, class_names_of, pack
+from .learner import Learner, pack
 from .review import ClassSummary
 
 # Templates come from at most this many examples of a class.
@@ -69,7 +70,9 @@ class ScratchLearner(Learner):
         settings: LearningSettings,
         progress: Progress,
     ) -> tuple[LearntClasses, dict[str, ClassSummary]]:
-        cfg, names = self.cfg, class_names_of(examples)
+        cfg = self.cfg
+        classes = Classes.from_examples(examples, None, cfg.tuning.score_thr)
+        names = classes.names
         dataset = dict(cfg.train_dataloader.dataset, images=examples)
         if not settings.mirror:
             dataset["turn"], model.bbox_head.mirror, model.bbox_head.rotations = False, False, 1
@@ -78,7 +81,7 @@ class ScratchLearner(Learner):
         bank = _encode(model.eval(), examples, names, cfg)
         used = dict(zip(names, bank.shots.tolist(), strict=True))
         summary = {name: ClassSummary(count, suspects=[]) for name, count in used.items()}
-        return pack(model, bank, Classes(names, None, cfg.tuning.score_thr), examples), summary
+        return pack(model, bank, classes, examples), summary
 
 
 def _train(model: LocalDescriptorDetector, dataset: dict, cfg: Config, progress: Progress) -> None:

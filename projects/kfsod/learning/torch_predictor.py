@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from kfsod.core.detections import Detections
 from kfsod.core.predictor import Prediction
 from kfsod.models import FewShotDetector
 from kfsod.structures import ClassBank
@@ -24,9 +23,5 @@ class TorchPredictor:
 
     def _predict(self, tile: np.ndarray) -> Prediction:
         pixels = torch.from_numpy(tile).to(self.model.data_preprocessor.device)
-        candidates, heat = self.model.find(pixels, self.bank)
-        height, width, _ = tile.shape
-        boxes = candidates.boxes.cpu().numpy().clip(0, np.array([width, height] * 2, np.float32))
-        found = Detections(boxes, candidates.scores.cpu().numpy(), candidates.labels.cpu().numpy())
-        has_area = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-        return Prediction(found[np.flatnonzero(has_area)], heat.float().cpu().numpy())
+        sighting = self.model.find(pixels, self.bank)
+        return Prediction.within(tile, *(part.cpu().numpy() for part in sighting))

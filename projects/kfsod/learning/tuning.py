@@ -1,42 +1,43 @@
-"""Tuning a ViT detector on a user's examples.
+"""Tuning a detector with a frozen backbone on a user's examples."""
 
-Shapes: L classes, H x W cells of a view.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from mmdet.registry import TASK_UTILS
-from mmengine import ConfigDict
-from torch import Tensor
-from torch.nn.functional import max_pool2d, normalize
+from mmengine import Config, ConfigDict
 
 from kfsod.core.classes import Classes
 from kfsod.core.examples import ExampleImage
-from kfsod.core.labelled import LabelledImage
 from kfsod.core.progress import Progress, tracked
 from kfsod.core.scale import WorkingScale
-from kfsod.datasets import CropTokens
+from kfsod.core.settings import LearningSettings
 from kfsod.datasets.episodes import EpisodeDrawer
-from kfsod.datasets.loading import load_episode, load_examples
-from kfsod.datasets.shots import BoxRef, boxes_by_class
+from kfsod.datasets.loading import load_examples
+from kfsod.datasets.shots import boxes_by_class
 from kfsod.engine.whitening import fit_neck
 from kfsod.formats.class_file import LearntClasses
-from kfsod.learning.views import draw_views, window_cells
 from kfsod.models import KFSOD
 from kfsod.structures import ClassBank, Episode
 
-from .learner import Learner, LearningSettings, class_names_of, pack
+from .learner import Learner, pack
+from .namer import fit_namer
 from .review import ClassSummary, summarize
+from .unboxed import Unboxed
+from .view_store import ViewStore
+from .views import ViewDrawer, ViewPlan
 
 # The bank averages at most this many views of a class.
 _BANK_VIEWS = 100
+# The metric's centre and axes are read from at most this many views.
+_METRIC_VIEWS = 500
+_LARGEST_GRADIENT, _WARM_UP_SHARE = 2, 0.1
 
 
 @TASK_UTILS.register_module()
 class TuningLearner(Learner):
-    """Tunes the metric and the heads of a `KFSOD` with a `TokenBackbone`."""
+    """Refits the metric of a `KFSOD` with a `TokenBackbone`, and tunes its heads."""
 
     def learn(
         self,
@@ -45,148 +46,138 @@ class TuningLearner(Learner):
         settings: LearningSettings,
         progress: Progress,
     ) -> tuple[LearntClasses, dict[str, ClassSummary]]:
-        cfg, names = self.cfg.tuning, class_names_of(examples)
-        scale = WorkingScale.from_examples(examples)
-        tuner = Tuner(model, examples, names, scale, cfg, settings.mirror, progress)
-        summary = summarize(*tuner.describe_examples(), names)
-        return pack(model, tuner.run(), Classes(names, scale, cfg.score_thr), examples), summary
+        recipe = Config(self.cfg.tuning.to_dict())
+        recipe.merge_from_dict(self.cfg.tuning.efforts[settings.effort])
+        scale = WorkingScale.from_examples(examples, settings.cells)
+        classes = Classes.from_examples(examples, scale, recipe.score_thr)
+        rng, plan = np.random.default_rng(recipe.seed), ViewPlan(**recipe.views)
+        drawer = ViewDrawer(examples, scale, plan, model.backbone.stride, settings.mirror, rng)
+        with ViewStore(model, drawer, progress) as store:
+            tuner = Tuner(model, store, classes.names, recipe, rng, progress)
+            summary = tuner.review(examples)
+            tuner.refit_metric()
+            boxes = sum(len(image.record.usable()) for image in examples)
+            tuner.train(min(recipe.steps, recipe.steps_per_box * boxes))
+            bank = tuner.bank()
+            if len(classes.names) > 1:
+                namer = fit_namer(model.backbone, store, examples, classes)
+                bank.features.update(naming_weights=namer.weights, naming_bias=namer.bias)
+                classes = replace(classes, size_weight=namer.size_weight)
+        return pack(model, bank, classes, examples), summary
 
 
 class Tuner:
-    """Adapts a detector's metric and heads to augmented views of the examples, in place.
+    """The steps of tuning, which change `model` in place.
 
     Args:
-        model: A KFSOD with a frozen ViT, which therefore sees each view only once.
-        images: The examples.
-        classes: Their classes, negative ones included.
-        scale: The working scale.
-        cfg: The config's ``tuning``.
-        mirror: Whether views may be flipped and turned.
+        model: The detector.
+        store: Views of the examples.
+        names: Their classes, negative ones included.
+        recipe: The config's ``tuning``, at the chosen effort.
+        rng: Decides everything.
+        progress: Hears of each step.
     """
 
     def __init__(
         self,
         model: KFSOD,
-        images: Sequence[ExampleImage],
-        classes: Sequence[str],
-        scale: WorkingScale,
-        cfg: ConfigDict,
-        mirror: bool,
+        store: ViewStore,
+        names: Sequence[str],
+        recipe: ConfigDict,
+        rng: np.random.Generator,
         progress: Progress,
     ) -> None:
-        self.model, self.classes, self.cfg = model, tuple(classes), cfg
-        self.rng, self.stride = np.random.default_rng(cfg.seed), model.rpn_head.stride
-        self.boxes = sum(len(image.record.usable()) for image in images)
-        count = min(cfg.views_per_box * self.boxes, cfg.view_cells // window_cells(scale) ** 2)
-        self.views, self.tokens, self.progress = [], {}, progress
-        views = draw_views(images, scale, count, self.stride, mirror, self.rng)
-        self.plain: dict[BoxRef, LabelledImage] = {}
-        for view, pixels, shows in tracked(views, "Reading examples", count, progress):
-            if shows:
-                self.plain[shows] = view
-            self.views.append(view)
-            image = torch.from_numpy(pixels).to(model.data_preprocessor.device)
-            self.tokens[view.path] = model.backbone.tokens(image)
-
-    @torch.no_grad()
-    def describe_examples(self) -> tuple[list[BoxRef], Tensor, Tensor]:
-        """Each example, its first-order unit vector under the current weights, and its label."""
-        boxes = [(view, 0) for view in self.plain.values()]
-        examples = load_examples(boxes, self.classes, self._crop)
-        count = len(examples.labels)
-        alone = examples._replace(names=("",) * count, labels=torch.arange(count))
-        vectors = self.model.encode_support(alone).features["mean"]
-        return list(self.plain), vectors.cpu(), examples.labels
-
-    def run(self) -> ClassBank:
-        """Tune, and return the bank under the new weights."""
-        by_class = boxes_by_class(self.views)
-        chosen = [
-            by_class[name][index]
-            for name in self.classes
-            for index in self.rng.permutation(len(by_class[name]))[:_BANK_VIEWS]
-        ]
-        everything = self._episode(chosen, self.classes, self.views)
-        fit_neck(self.model, [everything], **self.cfg.refit)
-        with torch.random.fork_rng(), torch.enable_grad():
-            torch.manual_seed(self.cfg.seed)
-            self._train(self._background_weights(everything))
-        with torch.no_grad():
-            bank = self.model.encode_support(everything.examples)
-        return bank._replace(shots=torch.full_like(bank.shots, self.cfg.shots))
-
-    def _train(self, background: dict[LabelledImage, Tensor]) -> None:
-        cfg, model = self.cfg, self.model
-        steps = min(cfg.steps, cfg.steps_per_box * self.boxes)
-        metric = model.neck.transform.requires_grad_()
-        groups = [dict(params=model.parameters()), dict(params=[metric])]
-        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), foreach=True)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(
-            optimizer, [cfg.lr, cfg.metric_lr], steps, pct_start=0.1, cycle_momentum=False
-        )
-        drawer = EpisodeDrawer(self.views, cfg.ways, cfg.shots, cfg.queries - 1, balance=1)
-        model.train_cfg.rpn_proposal.update(cfg.proposals)
-        model.train()
-        for _ in tracked(range(steps), "Tuning", steps, self.progress):
-            classes, boxes, views = drawer.draw(self.rng)
-            views.append(self.views[self.rng.integers(len(self.views))])  # It may hold no object.
-            episode = self._episode(boxes, classes, views)
-            rows = [self.classes.index(name) for name in classes]
-            for view, sample in zip(views, episode.data_samples, strict=True):
-                sample.background = background[view][rows]
-            losses = model.loss(model.data_preprocessor([episode]))
-            optimizer.zero_grad()
-            torch.stack(list(losses.values())).sum().backward()
-            torch.nn.utils.clip_grad_norm_([*model.parameters(), metric], 2)
-            optimizer.step()
-            schedule.step()
-        metric.requires_grad_(False)
-        model.eval()
-
-    @torch.no_grad()
-    def _background_weights(self, everything: Episode) -> dict[LabelledImage, Tensor]:
-        """How surely each unboxed cell is not of each class, shape (L, H, W) for each view.
-
-        Users box only some objects. A cell that resembles a class, and no other class more,
-        may be one of the rest, so it counts for little against that class.
-        """
-        model = self.model
-        means = normalize(model.encode_support(everything.examples).features["mean"], dim=1)
-        cosines = torch.stack(
-            [
-                model.extract_feat(image[None]).unit[0].float() @ means.T
-                for image in everything.inputs
-            ]
-        ).permute(0, 3, 1, 2)
-        boxed = torch.stack([self._boxed(view, cosines.shape[2:]) for view in self.views])
-        boxed = boxed.to(cosines.device)
-        typical = (cosines * boxed).sum(dim=(0, 2, 3)) / boxed.sum(dim=(0, 2, 3))
-        alike = cosines > self.cfg.likeness * typical[:, None, None]
-        alike &= cosines > cosines.amax(dim=1, keepdim=True) - self.cfg.margin
-        doubt = max_pool2d(alike.float(), 3, stride=1, padding=1) * ~boxed.any(dim=1, keepdim=True)
-        weights = 1 - doubt * (1 - self.cfg.doubtful_weight)
-        return {
-            view: torch.ones_like(own) if view.complete else own
-            for view, own in zip(self.views, weights, strict=True)
+        self.model, self.store, self.names = model, store, tuple(names)
+        self.recipe, self.rng, self.progress = recipe, rng, progress
+        self._boxes = {
+            name: [boxes[index] for index in rng.permutation(len(boxes))[:_BANK_VIEWS]]
+            for name, boxes in boxes_by_class(store.records).items()
         }
 
-    def _boxed(self, view: LabelledImage, shape: Sequence[int]) -> Tensor:
-        """The cells under each class's boxes, shape (L, H, W)."""
-        mask = torch.zeros(len(self.classes), *shape, dtype=torch.bool)
-        for row, name in view.usable():
-            x0, y0, x1, y1 = (view.boxes[row] / self.stride).round().astype(int)
-            x0, y0 = min(x0, shape[1] - 1), min(y0, shape[0] - 1)
-            mask[self.classes.index(name), y0 : max(y1, y0 + 1), x0 : max(x1, x0 + 1)] = True
-        return mask
+    @torch.no_grad()
+    def review(self, examples: Sequence[ExampleImage]) -> dict[str, ClassSummary]:
+        """Compare each example that has a plain view with the others, under the current metric."""
+        views = [view for view in self.store.views if view.plain]
+        vectors = []
+        for start in range(0, len(views), _BANK_VIEWS):
+            boxes = [(view.record, 0) for view in views[start : start + _BANK_VIEWS]]
+            crops = load_examples(boxes, self.names, self.store.crop)
+            alone = crops._replace(names=("",) * len(boxes), labels=torch.arange(len(boxes)))
+            vectors.append(self.model.encode_support(alone).features["mean"].cpu())
+        shown = [(examples[view.examples[0][0]].record, view.examples[0][1]) for view in views]
+        return summarize(shown, torch.cat(vectors), self.names)
 
-    def _episode(
-        self, boxes: Sequence[BoxRef], classes: Sequence[str], views: Sequence[LabelledImage]
-    ) -> Episode:
-        return load_episode(classes, boxes, views, self._load, self._crop)
+    def refit_metric(self) -> None:
+        records = self.store.records
+        records = records[:: 1 + len(records) // _METRIC_VIEWS]
 
-    def _crop(self, results: dict) -> dict:
-        return CropTokens()(self._load(results))
+        def episodes() -> Iterator[Episode]:
+            for index, name in enumerate(self.names):
+                boxes, queries = self._boxes[name], records[index :: len(self.names)]
+                yield self.store.episode([name], boxes, queries or records[:1])
 
-    def _load(self, results: dict) -> dict:
-        tokens = self.tokens[results["record"].path]
-        return dict(results, img=tokens, img_shape=results["ori_shape"])
+        fit_neck(self.model, episodes(), **self.recipe.refit)
+
+    @torch.no_grad()
+    def bank(self) -> ClassBank:
+        """The classes under the current weights. One at a time, they take little memory."""
+        banks = [
+            self.model.encode_support(load_examples(self._boxes[name], [name], self.store.crop))
+            for name in self.names
+        ]
+        features = {
+            key: torch.cat([one.features[key] for one in banks]) for key in banks[0].features
+        }
+        shots = torch.cat([one.shots for one in banks]).clamp(max=self.recipe.shots)
+        return ClassBank(self.names, shots, features)
+
+    def train(self, steps: int) -> None:
+        """Tune the heads and the metric on episodes of the views."""
+        if steps < 1:
+            return
+        model, recipe = self.model, self.recipe
+        unboxed = Unboxed(model, self.bank(), self.store, recipe.unboxed, self.progress)
+        metric = model.neck.transform.requires_grad_()
+        groups = [
+            dict(params=model.parameters(), lr=recipe.lr),
+            dict(params=[metric], lr=recipe.metric_lr),
+        ]
+        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), foreach=True)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: _rate(step / steps, steps)
+        )
+        drawer = EpisodeDrawer(
+            self.store.records, recipe.ways, recipe.shots, recipe.queries - 1, balance=1
+        )
+        model.train_cfg.rpn_proposal.update(recipe.proposals)
+        start = [weights.detach().clone() for weights in model.parameters()]
+        model.train()
+        with torch.random.fork_rng(), torch.enable_grad():
+            torch.manual_seed(recipe.seed)
+            for _ in tracked(range(steps), "Tuning", steps, self.progress):
+                losses = model.loss(model.data_preprocessor([self._episode(drawer, unboxed)]))
+                optimizer.zero_grad()
+                torch.stack(list(losses.values())).sum().backward()
+                torch.nn.utils.clip_grad_norm_([*model.parameters(), metric], _LARGEST_GRADIENT)
+                optimizer.step()
+                schedule.step()
+        metric.requires_grad_(False)
+        with torch.no_grad():
+            for weights, before in zip(model.parameters(), start, strict=True):
+                weights.lerp_(before, recipe.keep_share)
+        model.eval()
+
+    def _episode(self, drawer: EpisodeDrawer, unboxed: Unboxed) -> Episode:
+        classes, boxes, views = drawer.draw(self.rng)
+        views.append(
+            self.store.views[self.rng.integers(len(self.store.views))].record
+        )  # It may be empty.
+        episode = self.store.episode(classes, boxes, views)
+        for view, tokens, sample in zip(views, episode.inputs, episode.data_samples, strict=True):
+            sample.background = unboxed.weights(view, classes, tokens)
+        return episode
+
+
+def _rate(done: float, steps: int) -> float:
+    """The learning rate's share of its peak: a short ramp up, then half a cosine down."""
+    return min(1, (done + 1 / steps) / _WARM_UP_SHARE) * (1 + np.cos(np.pi * done)) / 2

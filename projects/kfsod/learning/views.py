@@ -1,142 +1,206 @@
-"""Augmented windows around a user's examples, at the working scale."""
+"""Augmented windows around a user's examples, at the scales that a search will use."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from kfsod.core.examples import ExampleImage, reframe
+from kfsod.core.examples import ExampleImage, cut_window
 from kfsod.core.labelled import LabelledImage
 from kfsod.core.scale import WorkingScale
-from kfsod.core.warping import resize
-from kfsod.datasets.shots import BoxRef
+from kfsod.core.warping import Pose
 
-_FILL = (104, 116, 124)
-# This share of the views lies anywhere in an image, to show its background.
-_BACKGROUND_SHARE = 0.15
-# This share is turned by quarters. Most things are upright, and those seen from above are not.
-_TURNED_SHARE = 0.3
-# Past the budget of views, this many boxes of a class are still used.
-_MOST_BOXES = 50
+#: An example: the index of its image, and the row of its box.
+ExampleId = tuple[int, int]
+
+# A window is a little larger than its object.
+_ROOM = 1.15
+# Changes of brightness, and of each colour's, in octaves.
+_BRIGHTNESS, _TINT = (-0.35, 0.25), 0.06
+# An object of more cells than this is also found at half the scale.
+_LARGE_CELLS = 6
+
+
+@dataclass(frozen=True)
+class ViewPlan:
+    """Which views to draw.
+
+    Attributes:
+        cells: The cells of all views together, though every class gets its plain views.
+        views_per_box: No more views than this many for each example.
+        plain_per_class: The most examples of a class that get a plain view.
+        sides: A view has the first of these sides, in cells, that holds its object.
+        background_share: Of the views, those that lie anywhere in an image.
+        zoom_range: Of the other augmented views, in octaves.
+        halved_share: Of those of large objects, the views at half the scale.
+        enlarged_share: Of all augmented views, those that their object fills. They keep a model
+            from forgetting objects larger than the examples.
+        turned_share: Those turned by quarters. Most things are upright; from above, none are.
+    """
+
+    cells: int
+    views_per_box: int
+    plain_per_class: int
+    sides: Sequence[int]
+    background_share: float = 0.0
+    zoom_range: tuple[float, float] = (0.0, 0.0)
+    halved_share: float = 0.0
+    enlarged_share: float = 0.0
+    turned_share: float = 0.0
 
 
 class View(NamedTuple):
-    """A window's labels and pixels. A plain view also says which example it `shows`."""
+    """A window's labels. Its path is a name that no other view has.
+
+    Attributes:
+        record: Its size and boxes.
+        examples: Which example each of its boxes is.
+        plain: Whether it shows its first box unchanged.
+        upright: Whether it is neither mirrored nor turned.
+        complete_for: The classes of which every object in it has a box.
+    """
 
     record: LabelledImage
-    pixels: np.ndarray
-    shows: BoxRef | None
+    examples: Sequence[ExampleId]
+    plain: bool
+    upright: bool
+    complete_for: frozenset[str]
 
 
-def window_cells(scale: WorkingScale) -> int:
-    """The side of a view: room for a large object, and no more, since cost goes by area."""
-    return int(np.clip(1.3 * scale.largest, 16, 22))
+class _Wanted(NamedTuple):
+    """A view to draw of some image: around the box in `row`, or anywhere if that is None."""
+
+    row: int | None
+    plain: bool = False
 
 
-def draw_views(
-    images: Sequence[ExampleImage],
-    scale: WorkingScale,
-    count: int,
-    stride: int,
-    mirror: bool,
-    rng: np.random.Generator,
-) -> Iterator[View]:
-    """About `count` views, shared evenly among the classes and then among their boxes.
+class ViewDrawer:
+    """Draws the views of a `ViewPlan`, shared evenly among the classes, then among their boxes.
 
-    Each box, up to a limit per class, gets at least one plain view.
-    Each view's path is unique.
+    Args:
+        images: The examples.
+        scale: The working scale.
+        plan: Which views to draw.
+        stride: Pixels per cell.
+        mirror: Whether views may be mirrored and turned.
+        rng: Decides everything.
     """
-    by_class = defaultdict(list)
-    for index, image in enumerate(images):
-        for row, name in image.record.usable():
-            by_class[name].append((index, row))
-    plans: dict[int, list[tuple[int | None, bool]]] = defaultdict(list)
-    for boxes in by_class.values():
-        share = round(count * (1 - _BACKGROUND_SHARE) / len(by_class))
-        order = rng.permutation(len(boxes)) if len(boxes) > _MOST_BOXES else range(len(boxes))
-        for turn in range(max(share, min(len(boxes), _MOST_BOXES))):
-            index, row = boxes[order[turn % len(boxes)]]
-            plans[index].append((row, turn < len(boxes)))
-    scenes = [index for index, image in enumerate(images) if not image.is_crop]
-    empty = [index for index in scenes if not images[index].record.usable()]
-    if scenes:
-        for index in [*rng.choice(scenes, round(count * _BACKGROUND_SHARE)).tolist(), *empty * 2]:
-            plans[index].append((None, False))
 
-    for index in sorted(plans):
-        pixels = images[index].pixels()
-        for number, (focus, plain) in enumerate(plans[index]):
-            record, view = _view(images[index], pixels, focus, plain, scale, stride, rng)
-            if mirror and not plain:
-                record, view = _reorient(record, view, rng)
-            shows = (images[index].record, focus) if plain and focus is not None else None
-            yield View(replace(record, path=Path(f"{index}-{number}")), view, shows)
+    def __init__(
+        self,
+        images: Sequence[ExampleImage],
+        scale: WorkingScale,
+        plan: ViewPlan,
+        stride: int,
+        mirror: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        self.images, self.scale, self.plan = images, scale, plan
+        self.stride, self.mirror, self.rng = stride, mirror, rng
+        self._wanted = self._share_out()
 
+    def __len__(self) -> int:
+        return sum(map(len, self._wanted.values()))
 
-def _view(
-    image: ExampleImage,
-    pixels: np.ndarray,
-    focus: int | None,
-    plain: bool,
-    scale: WorkingScale,
-    stride: int,
-    rng: np.random.Generator,
-) -> tuple[LabelledImage, np.ndarray]:
-    record, side = image.record, window_cells(scale) * stride
-    size = np.array(record.size)
-    low, high = (rng.random(2) * size,) * 2 if focus is None else record.boxes[focus].reshape(2, 2)
-    extent = (high - low).max()
+    def __iter__(self) -> Iterator[tuple[View, np.ndarray]]:
+        for index in sorted(self._wanted):
+            pixels = self.images[index].pixels()
+            for number, wanted in enumerate(self._wanted[index]):
+                yield self._draw(index, pixels, wanted, Path(f"{index}-{number}"))
 
-    zoom = stride * scale.example_cells(image.source_side) / image.source_side
-    if image.is_crop:
-        zoom = 0.45 * side / extent
-    if not plain:
-        zoom *= 2 ** rng.uniform(-0.5, 0.4)
-        # A search also runs at half the scale, where large objects are found.
-        zoom /= 2 if extent * zoom > 6 * stride and rng.random() < 0.3 else 1
-    if extent * zoom > 0.9 * side:
-        zoom = side * rng.uniform(0.55, 0.9) / extent
+    def _share_out(self) -> dict[int, list[_Wanted]]:
+        plan, by_class = self.plan, defaultdict(list)
+        for index, image in enumerate(self.images):
+            for row, name in image.record.usable():
+                by_class[name].append((index, row))
+        examples = [example for own in by_class.values() for example in own]
+        mean_cells = np.mean([self._side(self._extent(*example)) ** 2 for example in examples])
+        count = min(plan.views_per_box * len(examples), plan.cells / mean_cells)
+        per_class = round(count * (1 - plan.background_share) / len(by_class))
 
-    # The window holds the box, and stays inside the image where that is large enough.
-    span = side / zoom
-    origin = high - span + (0.5 if plain else rng.uniform(0.1, 0.9, 2)) * (span - (high - low))
-    origin = origin.clip(np.minimum(0, size - span), np.maximum(0, size - span))
-    view = _cut(pixels, origin / size, (origin + span) / size, side)
-    if not plain:
-        gains = 2 ** (rng.uniform(-0.35, 0.25) + rng.uniform(-0.06, 0.06, 3))
-        view = (view * gains.astype(np.float32)).clip(0, 255).astype(np.uint8)
-    if focus is not None:  # The box that a view is for comes first.
-        others = [row for row in range(len(record.names)) if row != focus]
-        record = record.select([focus, *others], record.complete)
-    return reframe(record, (record.boxes - np.tile(origin, 2)) * zoom, (side, side)), view
+        wanted: dict[int, list[_Wanted]] = defaultdict(list)
+        for own in by_class.values():
+            order, plain = self.rng.permutation(len(own)), min(len(own), plan.plain_per_class)
+            for turn in range(max(per_class, plain)):
+                index, row = own[order[turn % len(own)]]
+                wanted[index].append(_Wanted(row, plain=turn < plain))
+        scenes = [index for index, image in enumerate(self.images) if not image.is_crop]
+        if scenes and plan.background_share:
+            empty = [index for index in scenes if not self.images[index].record.usable()]
+            budget = round(count * plan.background_share)
+            drawn = self.rng.choice(scenes, budget).tolist()
+            for index in drawn + self.rng.permutation(empty * 2)[: max(2, 2 * budget)].tolist():
+                wanted[index].append(_Wanted(None))
+        return wanted
 
+    def _zoom(self, index: int) -> float:
+        """From an image's pixels to a view's, at the working scale."""
+        image = self.images[index]
+        if image.is_crop:
+            return self.stride * self.scale.cells / self.scale.side
+        return self.stride * self.scale.example_cells(image.source_side) / image.source_side
 
-def _cut(pixels: np.ndarray, low: np.ndarray, high: np.ndarray, side: int) -> np.ndarray:
-    """The square between two corners, given as fractions of the image, at `side` pixels."""
-    zooms = side / (high - low) / pixels.shape[1::-1]
-    if zooms.min() < 0.7:  # A warp samples points, and would alias.
-        size = np.maximum(1, side / (high - low)).round().astype(int)
-        pixels = resize(pixels, (int(size[0]), int(size[1])))
-        zooms = side / (high - low) / size
-    shift = -low * side / (high - low) + (zooms - 1) / 2  # OpenCV counts from pixel centres.
-    matrix = np.column_stack([np.diag(zooms), shift])
-    return cv2.warpAffine(pixels, matrix, (side, side), flags=cv2.INTER_CUBIC, borderValue=_FILL)
+    def _extent(self, index: int, row: int) -> float:
+        """An example's longer side, in cells at the working scale."""
+        x0, y0, x1, y1 = self.images[index].record.boxes[row].tolist()
+        return max(x1 - x0, y1 - y0) * self._zoom(index) / self.stride
 
+    def _side(self, extent: float) -> int:
+        sides = self.plan.sides
+        return next((side for side in sides if side >= _ROOM * extent), sides[-1])
 
-def _reorient(
-    record: LabelledImage, view: np.ndarray, rng: np.random.Generator
-) -> tuple[LabelledImage, np.ndarray]:
-    corners: np.ndarray = record.boxes.reshape(-1, 2, 2).copy()
-    side = len(view)
-    turned = rng.random() < _TURNED_SHARE
-    if turned and rng.random() < 2 / 3:
-        view, corners = view.swapaxes(0, 1), corners[..., ::-1].copy()
-    for axis in (0, 1) if turned else (0,):
-        if rng.random() < 0.5:
-            view = np.flip(view, 1 - axis)
-            corners[..., axis] = side - corners[:, ::-1, axis]
-    return replace(record, boxes=corners.reshape(-1, 4)), np.ascontiguousarray(view)
+    def _draw(
+        self, index: int, pixels: np.ndarray, wanted: _Wanted, name: Path
+    ) -> tuple[View, np.ndarray]:
+        image, rng = self.images[index], self.rng
+        pose, side = self._place(index, wanted)
+        if self.mirror and not wanted.plain:
+            turns = rng.integers(4) if rng.random() < self.plan.turned_share else 0
+            pose = pose._replace(degrees=90 * turns, mirror=rng.random() < 0.5)
+        # The box that a view is for comes first. Names carry each box's row through the cut.
+        rows = sorted(range(len(image.record.names)), key=lambda row: row != wanted.row)
+        numbered = replace(image.record.select(rows), names=tuple(map(str, rows)))
+        record, window = cut_window(numbered, pixels, pose, (side, side))
+        rows = list(map(int, record.names))
+        record = replace(record, path=name, names=tuple(image.record.names[row] for row in rows))
+        if not wanted.plain:
+            gains = 2 ** (rng.uniform(*_BRIGHTNESS) + rng.uniform(-_TINT, _TINT, 3))
+            window = (window * gains.astype(np.float32)).clip(0, 255).astype(np.uint8)
+        upright = not (pose.mirror or pose.degrees)
+        examples = [(index, row) for row in rows]
+        return View(record, examples, wanted.plain, upright, image.complete_for), window
+
+    def _place(self, index: int, wanted: _Wanted) -> tuple[Pose, int]:
+        """A view's centre and zoom, and its side in pixels."""
+        record, plan, rng = self.images[index].record, self.plan, self.rng
+        size = np.array(record.size)
+        if wanted.row is None:
+            extent, low = 0.0, rng.random(2) * size
+            high = low
+        else:
+            extent, (low, high) = (
+                self._extent(index, wanted.row),
+                record.boxes[wanted.row].reshape(2, 2),
+            )
+        change = 1.0 if wanted.plain else 2 ** rng.uniform(*plan.zoom_range)
+        if not wanted.plain and extent and rng.random() < plan.enlarged_share:
+            change = plan.sides[1] * rng.uniform(0.6, 0.85) / extent
+        elif not wanted.plain and extent > _LARGE_CELLS and rng.random() < plan.halved_share:
+            change /= 2
+        side = self._side(extent * change)
+        while extent * change > side:
+            change *= 0.5 if wanted.plain else rng.uniform(0.6, 0.9)
+        zoom = self._zoom(index) * change
+
+        # The window holds the box, and stays inside the image where that is large enough.
+        span = side * self.stride / zoom
+        corner = (
+            high
+            - span
+            + (0.5 if wanted.plain else rng.uniform(0.1, 0.9, 2)) * (span - (high - low))
+        )
+        corner = corner.clip(np.minimum(0, size - span), np.maximum(0, size - span))
+        return Pose(corner + span / 2, zoom), side * self.stride

@@ -15,6 +15,7 @@ from .layers.kernel_block import KernelBlock
 from .losses.kernel_info_nce import KernelInfoNCELoss
 from .necks.encoding_neck import EncodingNeck
 from .necks.whitening_neck import WhiteningNeck
+from .roi_heads.box_polisher import BoxPolisher
 from .roi_heads.ira_roi_extractor import IRARoIExtractor
 from .roi_heads.relation_bbox_head import RelationBBoxHead
 from .roi_heads.relation_roi_head import RelationRoIHead
@@ -24,6 +25,7 @@ from .roi_heads.token_roi_extractor import TokenRoIExtractor
 __all__ = [
     "KFSOD",
     "AttentionRPNHead",
+    "BoxPolisher",
     "DenseAttentionRPNHead",
     "EncodingNeck",
     "EpisodeDataPreprocessor",

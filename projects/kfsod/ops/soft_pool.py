@@ -15,7 +15,7 @@ def centre_weights(boxes: Tensor, height: int, width: int) -> Tensor:
     factors = []
     x0, y0, x1, y1 = boxes.split(1, dim=-1)
     for low, high, size in ((y0, y1, height), (x0, x1, width)):
-        centres = torch.arange(size, device=boxes.device) + 0.5
+        centres = torch.arange(size, device=boxes.device).float() + 0.5
         offsets = (2 * centres - low - high) / (high - low).clamp(min=1)
         weights = _overlap(low, high, size) * torch.exp(-_FALL_OFF * offsets.square())
         factors.append(weights / weights.sum(dim=-1, keepdim=True).clamp(min=1e-6))
@@ -29,11 +29,13 @@ def bin_weights(low: Tensor, high: Tensor, size: int, bins: int) -> Tensor:
     Beyond the map there are zeros.
     """
     step = ((high - low) / bins)[..., None, None]
-    centres = low[..., None, None] + step * (torch.arange(bins, device=low.device)[:, None] + 0.5)
+    centres = low[..., None, None] + step * (
+        torch.arange(bins, device=low.device).float()[:, None] + 0.5
+    )
     reach = step.clamp(min=1) / 2
     return _overlap(centres - reach, centres + reach, size) / (2 * reach)
 
 
 def _overlap(low: Tensor, high: Tensor, size: int) -> Tensor:
-    starts = torch.arange(size, device=low.device)
+    starts = torch.arange(size, device=low.device).float()
     return (high.minimum(starts + 1) - low.maximum(starts)).clamp(min=0)

@@ -18,8 +18,9 @@ class CustomBenchmark(Benchmark):
     """Labels in any format that `read_labels` knows.
 
     Args:
-        train: A label file or exported folder below `data_root`, or several. An episode
-            never mixes two of them, since they may be labelled for different classes.
+        train: A label file or exported folder below `data_root`, or several, which a pattern
+            such as "*.json" may name. An episode takes its classes from one of them only, since
+            they may be labelled for different classes.
         test: One more, to test on.
         novel: The classes that base training never sees.
         base: Default: all other classes of `train`.
@@ -38,6 +39,7 @@ class CustomBenchmark(Benchmark):
     ) -> None:
         super().__init__(**kwargs)
         sources = [train] if isinstance(train, str) else list(train)
+        sources = [source for pattern in sources for source in self._matches(pattern)]
         self.layout = "\n".join([*sources, test, "and the images that they name"])
         self._sets = [read_labels(self.require(source)) for source in sources]
         self._test = test
@@ -47,6 +49,10 @@ class CustomBenchmark(Benchmark):
         self.base = class_names(base)
         if both := set(self.base) & set(self.novel):
             raise InputError(f"listed as both base and novel: {', '.join(sorted(both))}")
+
+    def _matches(self, pattern: str) -> list[str]:
+        found = sorted(self.root.glob(pattern)) if "*" in pattern else []
+        return [path.relative_to(self.root).as_posix() for path in found] or [pattern]
 
     @property
     def train_sets(self) -> list[list[LabelledImage]]:

@@ -3,18 +3,25 @@
 Shapes: N images, H x W cells, C channels of one map, L maps.
 """
 
+import contextlib
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, pixel_unshuffle
 
+from kfsod import __version__
+from kfsod.files import atomic, cache_folder
 from kfsod.hub import pretrained_file
 from kfsod.models.channels import check_channels
+from kfsod.onnx_session import Session
+from kfsod.ops.tracing import trace
 from kfsod.precision import has_native_bfloat16
 
 
@@ -28,6 +35,8 @@ class TokenBackbone(nn.Module, ABC):
         name: A timm model, fetched from Hugging Face on first use.
         blocks: The indices of the L blocks to read, ending with the last.
         weights: A local safetensors file to use instead.
+        detail: Also give each cell's own pixels, averaged to this many a side, as a first map.
+            Tokens alone cannot place an edge much finer than a cell.
 
     Attributes:
         channels: C.
@@ -39,16 +48,21 @@ class TokenBackbone(nn.Module, ABC):
     channels: int
     stride: int
 
-    def __init__(self, name: str, blocks: Sequence[int], weights: str | None = None) -> None:
+    def __init__(
+        self, name: str, blocks: Sequence[int], weights: str | None = None, detail: int = 0
+    ) -> None:
         super().__init__()
-        self.name, self.blocks = name, tuple(blocks)
+        self.name, self.blocks, self.detail = name, tuple(blocks), detail
         self.file = Path(weights or pretrained_file(f"timm/{name}", "the backbone's `weights`"))
+        self._kept_dtype = torch.bfloat16
+        self._int8: Session | None = None
         self._networks = _Networks({torch.device("cpu"): self._load(torch.device("cpu"))})
 
     @cached_property
     def identity(self) -> str:
         """A text that differs whenever the tokens would."""
-        return f"{self.name} {self.blocks} {hashlib.sha256(self.file.read_bytes()).hexdigest()}"
+        content = hashlib.sha256(self.file.read_bytes()).hexdigest()
+        return f"{self.name} {self.blocks} {self.detail} {content}"
 
     def network(self, device: torch.device | str = "cpu") -> Any:
         """The frozen network, in the fastest precision that `device` has."""
@@ -58,30 +72,80 @@ class TokenBackbone(nn.Module, ABC):
         return self._networks[device]
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, ...]:
-        """Split a batch of `tokens` (N, L * C, H, W) into L maps (N, C, H, W)."""
-        expected = len(self.blocks) * self.channels
-        check_channels("the pipeline", tokens.size(1), "what LoadTokens would give", expected)
-        return tokens.chunk(len(self.blocks), dim=1)
+        """Split a batch of `tokens` (N, any, H, W) into the detail, if any, and the L maps."""
+        widths = [self.channels] * len(self.blocks)
+        if self.detail:
+            widths.insert(0, 3 * self.detail**2)
+        check_channels("the pipeline", tokens.size(1), "what LoadTokens would give", sum(widths))
+        return tokens.split(widths, dim=1)
+
+    def maps(self, tokens: Tensor) -> tuple[Tensor, ...]:
+        """The L maps (H, W, C) within one image's `tokens`."""
+        return tokens[..., -len(self.blocks) * self.channels :].split(self.channels, dim=2)
 
     @torch.no_grad()
     def tokens(self, image: Tensor) -> Tensor:
-        """Map one 8-bit BGR image, a whole number of cells in size, to (H, W, L * C).
+        """Map one 8-bit BGR image, a whole number of cells in size, to all its maps (H, W, any).
 
-        The result is bfloat16 on all hardware, so cached and fresh tokens are the same.
+        The result is bfloat16 on all hardware, which halves what caches hold.
         """
+        if self._int8 is not None and image.is_cpu:
+            return torch.from_numpy(self._int8(image.contiguous().numpy())[0]).bfloat16()
+        return self._encode(image).to(self._kept_dtype)
+
+    def prepare_export(self) -> None:
+        """From now on, trace to float32 and 8-bit products, whatever the hardware has."""
+        cpu = torch.device("cpu")
+        network = self._load(cpu, torch.float32)
+        self._round_weights(network)
+        self._networks, self._kept_dtype, self._int8 = (
+            _Networks({cpu: network}),
+            torch.float32,
+            None,
+        )
+
+    def use_int8(self) -> None:
+        """From now on, run in ONNX Runtime on a CPU, as an exported file does.
+
+        Where bfloat16 is not native, that is several times as fast as float32 in torch.
+        """
+        text = f"{self.identity} {__version__}"
+        file = (
+            cache_folder() / "backbones" / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.onnx"
+        )
+        model: bytes | Path = file
+        if not file.exists():
+            twin = copy(self)
+            twin.prepare_export()
+            model = trace(twin.tokens, twin, self.stride, dict(tokens=("rows", "columns")))
+            with contextlib.suppress(OSError), atomic(file) as partial:  # It only saves time.
+                partial.write_bytes(model)
+        self._int8 = _SharedSession(model, torch.get_num_threads())
+
+    def _encode(self, image: Tensor) -> Tensor:
         network = self.network(image.device)
         mean = torch.tensor(network.pretrained_cfg["mean"], device=image.device)
         std = torch.tensor(network.pretrained_cfg["std"], device=image.device)
         rgb = image.flip(2) / 255
-        pixels = ((rgb - mean) / std).to(next(network.parameters()).dtype)
+        pixels = ((rgb - mean) / std)[None].permute(0, 3, 1, 2)
         with torch.autocast(image.device.type, enabled=False):
-            return self._run(network, pixels[None].permute(0, 3, 1, 2)).bfloat16()
+            maps = self._run(network, pixels.to(next(network.parameters()).dtype))
+        if not self.detail:
+            return maps
+        by_cell = pixel_unshuffle(avg_pool2d(pixels, self.stride // self.detail), self.detail)
+        return torch.cat([by_cell[0].permute(1, 2, 0).to(maps.dtype), maps], dim=2)
 
     @abstractmethod
     def _run(self, network: Any, pixels: Tensor) -> Tensor:
         """Map normalized pixels (1, 3, height, width) to (H, W, L * C)."""
 
-    def _load(self, device: torch.device) -> Any:
+    def _prepare(self, network: Any, head_by_head: bool) -> None:
+        """Rearrange a float32 network for speed, in place."""
+
+    def _round_weights(self, network: Any) -> None:
+        """Put `Int8Linear` in the place of the layers that bear it, in place."""
+
+    def _load(self, device: torch.device, dtype: torch.dtype | None = None) -> Any:
         import timm
 
         with torch.random.fork_rng(devices=[]):  # Loading must not affect a training run.
@@ -91,12 +155,21 @@ class TokenBackbone(nn.Module, ABC):
                 pretrained_cfg_overlay=dict(file=str(self.file)),
                 **self.timm_options,
             )
-        network = network.to(device, memory_format=torch.channels_last).eval().requires_grad_(False)
-        return network.bfloat16() if has_native_bfloat16(device) else network
+        self._prepare(network.eval().requires_grad_(False), head_by_head=device.type == "cpu")
+        dtype = dtype or (torch.bfloat16 if has_native_bfloat16(device) else torch.float32)
+        return network.to(device, dtype, memory_format=torch.channels_last)
 
 
-class _Networks(dict):
-    """The network on each device. It never changes, so copies of a model share it."""
+class _Shared:
+    """Something that never changes, so that copies of a model may share it."""
 
-    def __deepcopy__(self, memo: dict) -> "_Networks":
+    def __deepcopy__(self, memo: dict) -> Any:
         return self
+
+
+class _Networks(_Shared, dict):
+    """The network on each device."""
+
+
+class _SharedSession(_Shared, Session):
+    """The network in ONNX Runtime."""

@@ -13,7 +13,7 @@ from mmdet.structures import SampleList
 from mmdet.structures.bbox import bbox_overlaps
 from mmengine import ConfigDict
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, gelu, normalize
+from torch.nn.functional import binary_cross_entropy_with_logits, gelu, normalize, pad, unfold
 from torchvision.ops import nms
 
 from kfsod.models.channels import check_channels
@@ -24,6 +24,12 @@ from kfsod.ops.self_similarity import CUE_CHANNELS, self_similarity_cues
 from kfsod.structures import ClassBank, Pairs, Proposals
 
 _ATTENTION_MAPS = 5
+# In training, this noise on the classes' best cosines varies which of them serve as negatives.
+_CONFUSION_NOISE = 0.07
+# A cell's box is compared with those of the cells up to this far away.
+_NEIGHBOURHOOD = 2
+# In a search, each (image, class) pair carries this many proposals.
+_PAIR_PROPOSALS = 8
 
 
 class Embedded(NamedTuple):
@@ -43,6 +49,24 @@ class _Residual(nn.Module):
         return x + self.conv(gelu(self.norm(x)).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
+class _Extension(nn.Module):
+    """More depth for the trunk, and a shift of each box. Untrained, it changes nothing.
+
+    Without the shift, a box holds its cell's centre, which one thinner than a cell may not.
+    """
+
+    starts_neutral = True
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.trunk = nn.Sequential(*(_Residual(channels, dilation) for dilation in (4, 1, 1)))
+        self.to_shift = nn.Linear(channels, 2)
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                for weights in layer.parameters():
+                    nn.init.zeros_(weights)
+
+
 @MODELS.register_module()
 class DenseAttentionRPNHead(nn.Module):
     """Predicts a box and its quality at each cell, for each class on an image's shortlist.
@@ -58,6 +82,7 @@ class DenseAttentionRPNHead(nn.Module):
         out_channels: Of the maps that the second stage reads.
         early_channels: Of each early block's projection.
         dropouts: For each early block, the share of its channels dropped in training.
+        extended: Whether the trunk is deeper, and boxes may leave their cell's centre.
         train_cfg: Holds ``classes``, the K of training: a present class and its likeliest
             confusions.
         test_cfg: Holds ``classes``, the shortlist's length, and for each class ``nms_pre``,
@@ -72,6 +97,7 @@ class DenseAttentionRPNHead(nn.Module):
         out_channels: int = 25,
         early_channels: int = 32,
         dropouts: Sequence[float] = (0.0, 0.2),
+        extended: bool = False,
         train_cfg: ConfigDict | None = None,
         test_cfg: ConfigDict | None = None,
     ) -> None:
@@ -83,6 +109,7 @@ class DenseAttentionRPNHead(nn.Module):
             nn.Linear(CUE_CHANNELS + early_channels * len(dropouts), channels),
             *(_Residual(channels, dilation) for dilation in (1, 2)),
         )
+        self.extension = _Extension(channels) if extended else None
         self.attention = nn.Linear(_ATTENTION_MAPS, channels)
         self.branch = nn.Sequential(
             *(_Residual(channels, dilation) for dilation in (1, 2, 4, 8, 2, 1)),
@@ -107,7 +134,10 @@ class DenseAttentionRPNHead(nn.Module):
             if self.training and rate:
                 block = block * nn.functional.dropout(torch.ones_like(block[:, :1, :1]), rate)
             inputs.append(project(block))
-        return Embedded(feats.unit.flatten(1, 2), self.trunk(torch.cat(inputs, dim=3)))
+        trunk = self.trunk(torch.cat(inputs, dim=3))
+        if self.extension is not None:
+            trunk = self.extension.trunk(trunk)
+        return Embedded(feats.unit.flatten(1, 2), trunk)
 
     def propose(self, x: Embedded, bank: ClassBank, batch_data_samples: SampleList) -> Proposals:
         """Proposals for the classes that each image is likeliest to hold."""
@@ -117,13 +147,55 @@ class DenseAttentionRPNHead(nn.Module):
         classes = peaks.topk(min(self.test_cfg.classes, len(bank.names))).indices
         return self._select(classes, *self._attend(x, cosines, classes), self.test_cfg)
 
+    def propose_all(self, x: Embedded, bank: ClassBank, cfg: ConfigDict) -> Proposals:
+        """For one image: as many classes, and as many boxes of each, as it gives evidence for.
+
+        Args:
+            x: The image.
+            bank: The classes.
+            cfg: A class is sought if some cell's cosine to it is within ``class_margin`` of that
+                cell's best, and reaches ``class_floor``. A cell proposes its box if it scores
+                ``proposal_thr``, and no better neighbour's box overlaps it by ``iou_threshold``.
+        """
+        cosines = _cosines(x, bank)
+        contends = cosines[0] >= cosines[0].amax(dim=1, keepdim=True) - cfg.class_margin
+        evidence = (cosines[0] * contends).amax(dim=0)
+        # The likeliest class is always sought, so that there is something to compute.
+        classes = (evidence >= evidence.max().clamp(max=cfg.class_floor)).nonzero().T
+        logits, boxes, maps = self._attend(x, cosines, classes)
+        size = maps.shape[1:3]
+        scores = logits.sigmoid()
+        heat = scores.amax(dim=0).view(size)
+        leads = _leads(scores.view(-1, *size), boxes.view(-1, *size, 4), cfg.iou_threshold)
+        # So is the best cell always proposed.
+        scores = scores * (leads.flatten(1) & (scores >= scores.max().clamp(max=cfg.proposal_thr)))
+
+        # The second stage takes equally many proposals of each pair. So a class makes as many
+        # pairs as it needs, and fills up its last with boxes of score 0.
+        most = (scores > 0).sum(dim=1).max()
+        count = (most + _PAIR_PROPOSALS - 1) // _PAIR_PROPOSALS * _PAIR_PROPOSALS
+        scores, cells = pad(scores, (0, _PAIR_PROPOSALS)).topk(count)
+        boxes = pick(pad(self._in_pixels(boxes, maps), (0, 0, 0, _PAIR_PROPOSALS)), cells)
+        scores, boxes = (
+            scores.view(scores.size(0), -1, _PAIR_PROPOSALS),
+            boxes.view(boxes.size(0), -1, _PAIR_PROPOSALS, 4),
+        )
+        rows, parts = (scores[..., 0] > 0).nonzero().unbind(dim=1)
+        pairs = Pairs(torch.zeros_like(rows), classes[0, rows])
+        return Proposals(pairs, boxes[rows, parts], scores[rows, parts], maps[rows], heat)
+
+    def _in_pixels(self, boxes: Tensor, maps: Tensor) -> Tensor:
+        """Boxes in cells, clipped to the image and brought to its pixels."""
+        far_corner = _centres(maps)[-1] + 0.5
+        return boxes.clamp(min=0).minimum(far_corner.repeat(2)) * self.stride
+
     def loss_and_propose(
         self, x: Embedded, bank: ClassBank, batch_data_samples: SampleList, cfg: ConfigDict
     ) -> tuple[dict, Proposals]:
         """The RPN losses and proposals, for one present class and hard negatives per image."""
         cosines = _cosines(x, bank)
         peaks = cosines.detach().amax(dim=1)
-        peaks += 0.07 * torch.randn_like(peaks)
+        peaks += _CONFUSION_NOISE * torch.randn_like(peaks)
         for row, sample in zip(peaks, batch_data_samples, strict=True):
             present = sample.gt_instances.labels.unique()
             row[present[torch.randperm(len(present))[:1]]] = torch.inf
@@ -138,10 +210,10 @@ class DenseAttentionRPNHead(nn.Module):
         self, x: Embedded, cosines: Tensor, classes: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Logits (P, H * W), boxes (P, H * W, 4) and maps (P, H, W, out_channels)."""
-        own, rival = (one.mT for one in against_rivals(cosines, classes[:, None]))
+        own, rival = (one.transpose(-1, -2) for one in against_rivals(cosines, classes[:, None]))
         peak = own.amax(dim=2, keepdim=True).expand_as(own)
         # The best-matching cells show how the class looks in this image, better than its shots.
-        local = normalize((20 * own).softmax(dim=2) @ x.unit, dim=2) @ x.unit.mT
+        local = normalize((20 * own).softmax(dim=2) @ x.unit, dim=2) @ x.unit.transpose(-1, -2)
         attention = torch.stack(
             [
                 4 * own,
@@ -151,12 +223,14 @@ class DenseAttentionRPNHead(nn.Module):
                 3 * peak,
             ],
             dim=3,
-        ).unflatten(2, x.trunk.shape[1:3])
+        ).view(*classes.shape, *x.trunk.shape[1:3], _ATTENTION_MAPS)
         hidden = self.branch((x.trunk[:, None] + self.attention(attention)).flatten(0, 1))
         maps = self.to_maps(hidden)
         maps = torch.cat([maps, attention.flatten(0, 1)[..., :1].to(maps.dtype)], dim=3)
         logits, sides = self.to_box(hidden).flatten(1, 2).float().split([1, 4], dim=2)
         sides, centres = sides.clamp(max=5).exp(), _centres(maps)
+        if self.extension is not None:
+            centres = centres + self.extension.to_shift(hidden).flatten(1, 2).float()
         boxes = torch.cat([centres - sides[..., :2], centres + sides[..., 2:]], dim=2)
         return logits[..., 0], boxes, maps
 
@@ -165,8 +239,7 @@ class DenseAttentionRPNHead(nn.Module):
     ) -> Proposals:
         """The same number of proposals for every pair: NMS's survivors, then the best others."""
         logits, cells = logits.topk(min(cfg.nms_pre, logits.size(1)))
-        size = boxes.new_tensor(maps.shape[2:0:-1] * 2)
-        boxes = pick(boxes, cells).clamp(min=0).minimum(size) * self.stride
+        boxes = self._in_pixels(pick(boxes, cells), maps)
         ranks = logits.sigmoid()
         for own_boxes, own_ranks in zip(boxes, ranks, strict=True):
             own_ranks[nms(own_boxes, own_ranks, cfg.iou_threshold)] += 1
@@ -183,8 +256,23 @@ def _cosines(x: Embedded, bank: ClassBank) -> Tensor:
 
 def _centres(maps: Tensor) -> Tensor:
     """The (x, y) of each cell's centre, shape (H * W, 2)."""
-    ys, xs = (torch.arange(size, device=maps.device) + 0.5 for size in maps.shape[1:3])
-    return torch.cartesian_prod(ys, xs).flip(1)
+    ys, xs = (torch.arange(size, device=maps.device).float() + 0.5 for size in maps.shape[1:3])
+    return torch.stack(torch.meshgrid(ys, xs, indexing="ij")[::-1], dim=2).flatten(0, 1)
+
+
+def _leads(scores: Tensor, boxes: Tensor, iou_threshold: float) -> Tensor:
+    """Which cells (P, H, W) have no better neighbour with much the same box (P, H, W, 4)."""
+    side = 2 * _NEIGHBOURHOOD + 1
+    own = torch.cat([boxes, scores[..., None]], dim=3).permute(0, 3, 1, 2)
+    near = unfold(own, side, padding=_NEIGHBOURHOOD).view(*own.shape[:2], side**2, -1)
+    own = own.flatten(2)[:, :, None]
+    sides = (own[:, 2:4].minimum(near[:, 2:4]) - own[:, :2].maximum(near[:, :2])).clamp(min=0)
+    own_area, near_area, shared = (
+        one[:, 0] * one[:, 1]
+        for one in (own[:, 2:4] - own[:, :2], near[:, 2:4] - near[:, :2], sides)
+    )
+    alike = shared > iou_threshold * (own_area + near_area - shared)
+    return ~(alike & (near[:, 4] > own[:, 4])).any(dim=1).view(scores.shape)
 
 
 def _losses(

@@ -16,7 +16,7 @@ from torch import Tensor
 from kfsod.core.predictor import Tiling
 from kfsod.errors import InputError
 from kfsod.precision import has_native_bfloat16
-from kfsod.structures import Candidates, ClassBank, Episode, Examples
+from kfsod.structures import ClassBank, Episode, Examples, Sighting
 
 
 class FewShotDetector(BaseDetector):
@@ -61,13 +61,20 @@ class FewShotDetector(BaseDetector):
         """The tiles that `find` takes."""
 
     @abstractmethod
-    def find(self, tile: Tensor, bank: ClassBank) -> tuple[Candidates, Tensor]:
-        """The candidates in one 8-bit BGR tile (H, W, 3), and the tile's heat on a grid."""
+    def find(self, tile: Tensor, bank: ClassBank) -> Sighting:
+        """Search one 8-bit BGR tile (H, W, 3)."""
 
     @property
     @abstractmethod
     def nms_iou(self) -> float:
         """Two candidates of one class that overlap by more than this are one object."""
+
+    def prepare_search(self) -> None:
+        """Choose the fastest way to run `find` on the present device, in place."""
+
+    def prepare_export(self) -> None:
+        """Make `find` traceable to standard ONNX operators, for tiles of any size, in place."""
+        raise InputError(f"a {type(self).__name__} cannot be exported to ONNX")
 
     def forward(
         self,

@@ -2,17 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import torch
 from mmdet.registry import MODELS
-from mmdet.structures import DetDataSample, SampleList
+from mmdet.structures import SampleList
 from mmengine.structures import InstanceData
 from torch import Tensor
 
 from kfsod.core.predictor import Tiling
-from kfsod.structures import Candidates, ClassBank, Episode, Examples
+from kfsod.errors import InputError
+from kfsod.ops.naming_cues import naming_cues
+from kfsod.precision import has_native_bfloat16
+from kfsod.structures import ClassBank, Episode, Examples, Sighting
 
 from .few_shot import FewShotDetector
 
@@ -114,7 +118,7 @@ class KFSOD(FewShotDetector):
         """The losses of both stages, averaged over all the queries of all episodes."""
         total = sum(len(episode.inputs) for episode in episodes)
         losses: dict[str, Any] = defaultdict(float)
-        for examples, inputs, data_samples in episodes:
+        for examples, inputs, data_samples, _ in episodes:
             bank = self.encode_support(examples)
             for feats, rpn_feats, samples in self.encode_queries(inputs, data_samples):
                 with self._precision():
@@ -146,13 +150,41 @@ class KFSOD(FewShotDetector):
     def nms_iou(self) -> float:
         return self.test_cfg.rcnn.nms.iou_threshold
 
-    def find(self, tile: Tensor, bank: ClassBank) -> tuple[Candidates, Tensor]:
+    def find(self, tile: Tensor, bank: ClassBank) -> Sighting:
         """This needs a `TokenBackbone`."""
-        tokens = self.backbone.tokens(tile)
-        sample = DetDataSample(metainfo=dict(img_shape=tile.shape[:2], pad_shape=tile.shape[:2]))
-        (queries,) = self.encode_queries([tokens.permute(2, 0, 1)], [sample])
+        return self.find_in_tokens(self.backbone.tokens(tile), bank)
+
+    def find_in_tokens(self, tokens: Tensor, bank: ClassBank) -> Sighting:
+        """`find`, given the tile's tokens (H, W, any)."""
+        (queries,) = self.encode_queries([tokens.permute(2, 0, 1)], [None])
         with self._precision():
-            proposals = self.rpn_head.propose(queries.rpn_feats, bank, [sample])
+            proposals = self.rpn_head.propose_all(queries.rpn_feats, bank, self.test_cfg.search)
             found = self.roi_head.predict(queries.feats, proposals, bank)
-        likely = found.scores > self.test_cfg.rcnn.score_thr
-        return Candidates(*(column[likely] for column in found)), torch.zeros(tokens.shape[:2])
+            likely = (found.scores > self.test_cfg.rcnn.score_thr).nonzero()[:, 0]
+            boxes, scores, labels = found.boxes[likely], found.scores[likely], found.labels[likely]
+            naming = self._name(tokens, boxes, labels, bank)
+        assert proposals.heat is not None
+        return Sighting(boxes, scores, labels, naming, proposals.heat)
+
+    def prepare_search(self) -> None:
+        device = torch.device(self.data_preprocessor.device)
+        installed = find_spec("onnx") and find_spec("onnxruntime")
+        if device.type == "cpu" and installed and not has_native_bfloat16(device):
+            self.backbone.use_int8()
+
+    def prepare_export(self) -> None:
+        self.autocast = False
+        for name in ("backbone", "roi_head"):
+            if not hasattr(part := getattr(self, name), "prepare_export"):
+                raise InputError(f"the {name}, a {type(part).__name__}, cannot be exported to ONNX")
+            part.prepare_export()
+
+    def _name(self, tokens: Tensor, boxes: Tensor, labels: Tensor, bank: ClassBank) -> Tensor:
+        """The log-probability of each box's label, by the bank's classifier if it has one."""
+        if "naming_weights" not in bank.features:
+            return torch.zeros_like(boxes[:, 0])
+        maps = [one.float() for one in self.backbone.maps(tokens)]
+        cues = torch.cat(naming_cues(maps, boxes / self.backbone.stride), dim=1)
+        with torch.autocast(cues.device.type, enabled=False):
+            logits = cues.float() @ bank.features["naming_weights"].T + bank.features["naming_bias"]
+        return logits.log_softmax(dim=1).gather(1, labels[:, None])[:, 0]

@@ -20,7 +20,7 @@ from kfsod.core.predictor import Tiling
 from kfsod.core.warping import Pose
 from kfsod.models.dense_heads.template_head import Matches
 from kfsod.models.patch_labels import BACKGROUND, PatchLabels, context_graph, label_patches
-from kfsod.structures import Candidates, ClassBank, Episode, Examples
+from kfsod.structures import ClassBank, Episode, Examples, Sighting
 
 from .few_shot import FewShotDetector
 
@@ -62,7 +62,9 @@ class LocalDescriptorDetector(FewShotDetector):
     def loss(self, episodes: Sequence[Episode]) -> dict[str, Tensor]:
         """Kernel-InfoNCE on patches of the episodes' windows, half of them on objects."""
         cfg, encoder = self.train_cfg, self.backbone
-        windows = self.data_preprocessor.stack([one for _, inputs, _ in episodes for one in inputs])
+        windows = self.data_preprocessor.stack(
+            [one for episode in episodes for one in episode.inputs]
+        )
         patches = encoder.patches(windows, stride=2)
         ys, xs = (torch.arange(side, device=windows.device) for side in patches.shape[1:3])
         centres = torch.cartesian_prod(ys, xs).flip(1) * 2.0 + encoder.reach
@@ -96,7 +98,7 @@ class LocalDescriptorDetector(FewShotDetector):
             yield Query(image, [sample])
 
     def detect(self, queries: Query, bank: ClassBank) -> list[InstanceData]:
-        found, _ = self.find(queries.image.permute(1, 2, 0), bank)
+        found = self.find(queries.image.permute(1, 2, 0), bank)
         (sample,) = queries.data_samples
         return [self._select(found.boxes, found.scores, found.labels, sample, self.test_cfg)]
 
@@ -112,7 +114,7 @@ class LocalDescriptorDetector(FewShotDetector):
     def nms_iou(self) -> float:
         return self.test_cfg.nms.iou_threshold
 
-    def find(self, tile: Tensor, bank: ClassBank) -> tuple[Candidates, Tensor]:
+    def find(self, tile: Tensor, bank: ClassBank) -> Sighting:
         head, pixels = self.bbox_head, tile.cpu().numpy()
         reported = [not is_negative(name) for name in bank.names]
         columns, heats = [], []
@@ -123,7 +125,7 @@ class LocalDescriptorDetector(FewShotDetector):
             heats.append(head.scores(matches.similarity[reported]).amax(dim=0)[None, None])
         labels, boxes, scores = map(torch.cat, zip(*columns, strict=True))
         heat = torch.cat([interpolate(one, heats[0].shape[2:]) for one in heats]).amax(dim=(0, 1))
-        return Candidates(torch.zeros_like(labels), labels, boxes, scores), heat
+        return Sighting(boxes, scores, labels, torch.zeros_like(scores), heat)
 
     def _match(
         self, pixels: np.ndarray, bank: ClassBank, zoom: float

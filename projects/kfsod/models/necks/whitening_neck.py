@@ -23,6 +23,7 @@ class Tokens(NamedTuple):
         whitened: `centred`, in the class metric.
         unit: `whitened`, scaled to unit length.
         principal: The D leading principal components of `unit`, for IRA.
+        detail: The backbone's pixels of each cell, if it gives them.
     """
 
     early: Sequence[Tensor]
@@ -30,6 +31,7 @@ class Tokens(NamedTuple):
     whitened: Tensor
     unit: Tensor
     principal: Tensor
+    detail: Tensor | None = None
 
 
 @MODELS.register_module()
@@ -42,14 +44,16 @@ class WhiteningNeck(nn.Module):
     Args:
         channels: C.
         principal_channels: D.
+        detail: Whether the backbone's first map is its `detail`.
     """
 
     mean: Tensor
     transform: Tensor
     basis: Tensor
 
-    def __init__(self, channels: int, principal_channels: int) -> None:
+    def __init__(self, channels: int, principal_channels: int, detail: bool = False) -> None:
         super().__init__()
+        self.detail = detail
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("transform", torch.eye(channels))
         self.register_buffer("basis", torch.eye(channels, principal_channels))
@@ -58,10 +62,11 @@ class WhiteningNeck(nn.Module):
         check_channels("the backbone", blocks[-1].size(1), "neck.channels", len(self.mean))
         dtype = (self.mean[None] @ self.basis).dtype  # Autocast's, if it is on.
         *early, last = (block.permute(0, 2, 3, 1).to(dtype) for block in blocks)
+        detail = early.pop(0) if self.detail else None
         centred = last - self.mean.to(dtype)
         whitened = centred @ self.transform
         unit = normalize(whitened, dim=3).to(dtype)
-        return Tokens(early, centred, whitened, unit, unit @ self.basis)
+        return Tokens(early, centred, whitened, unit, unit @ self.basis, detail)
 
     @torch.no_grad()
     def fit(

@@ -3,6 +3,8 @@
 Shapes: N images, P pairs (equally many for each image), R proposals of a pair, S examples.
 """
 
+from typing import cast
+
 import torch
 from mmdet.registry import MODELS
 from mmdet.structures import SampleList
@@ -15,11 +17,16 @@ from kfsod.models.channels import check_channels
 from kfsod.models.layers.rivals import against_rivals
 from kfsod.models.necks.whitening_neck import Tokens
 from kfsod.models.targets import background_weights, padded_targets, pick
+from kfsod.ops.gram.masked import MaskedRoIGram
 from kfsod.ops.soft_pool import centre_weights
 from kfsod.structures import Candidates, ClassBank, Proposals
 
 # The IoU from which a proposal touches an object.
 _TOUCHING = 0.05
+# Boxes that score less are not worth polishing.
+_WORTH_POLISHING = 0.05
+# The polisher trains on at most this many boxes of a batch, which overlap their object this much.
+_POLISHED_BOXES, _POLISHED_IOU = 40, 0.5
 
 
 @MODELS.register_module()
@@ -36,6 +43,7 @@ class TokenRelationHead(nn.Module):
         naming: The weights of the first-order cosines to the class and to its best rival, and a
             bias. The score becomes the geometric mean of the MLP's and of their sigmoid. The MLP
             alone, having met only base classes, makes too little of the cosines.
+        polisher: Config of a `BoxPolisher`, for a backbone that gives its `detail`.
         train_cfg: Holds ``jitter``, the noise on proposals as a share of their size;
             ``pos_iou_thr``, above which a box is regressed; ``score_range``, the IoUs between
             which the target score rises from 0 to 1; ``miss_weight``, the loss weight of a
@@ -50,10 +58,12 @@ class TokenRelationHead(nn.Module):
         stride: int,
         channels: int = 192,
         naming: tuple[float, float, float] | None = None,
+        polisher: dict | None = None,
         train_cfg: ConfigDict | None = None,
     ) -> None:
         super().__init__()
         self.roi_extractor = MODELS.build(roi_extractor)
+        self.polisher = MODELS.build(dict(polisher, in_channels=in_channels)) if polisher else None
         self.stride, self.train_cfg = stride, ConfigDict(train_cfg or {})
         self.in_channels, self.naming = in_channels, naming
         self.layout = nn.Sequential(
@@ -83,8 +93,8 @@ class TokenRelationHead(nn.Module):
         self, feats: Tokens, proposals: Proposals, bank: ClassBank, batch_data_samples: SampleList
     ) -> dict[str, Tensor]:
         """The score learns the refined box's IoU, and the box a GIoU loss."""
-        cfg, boxes = self.train_cfg, torch.as_tensor(proposals.boxes) / self.stride
-        boxes = boxes + cfg.jitter * torch.randn_like(boxes) * _sizes(boxes).repeat(1, 1, 2)
+        cfg, boxes = self.train_cfg, cast(Tensor, proposals.boxes) / self.stride
+        boxes = _jittered(boxes, cfg.jitter)
         logits, refined, _ = self._relate(feats, proposals, boxes, bank)
 
         truth, ignored = padded_targets(batch_data_samples, proposals.pairs, self.stride)
@@ -99,22 +109,54 @@ class TokenRelationHead(nn.Module):
         weights = torch.where(positive, 1, sure * (1 - under.sum(dim=2)))
         weights = weights * torch.where(overlap > _TOUCHING, 1, cfg.miss_weight)
         giou = bbox_overlaps(refined[positive], wanted[positive], "giou", is_aligned=True)
-        return dict(
+        losses = dict(
             loss_cls=3 * binary_cross_entropy_with_logits(logits, quality.clamp(0, 1), weights),
             loss_bbox=2 * (1 - giou).sum() / max(1, len(giou)),
         )
+        if self.polisher is not None:
+            close = bbox_overlaps(refined.detach(), wanted, is_aligned=True) > _POLISHED_IOU
+            # With no close box, any one runs at no weight, so that all weights get a gradient.
+            chosen = (close | ~close.any()).nonzero()
+            count = _POLISHED_BOXES if close.any() else 1
+            pairs, rows = chosen[torch.randperm(len(chosen))[:count]].T
+            rough = _jittered(refined.detach()[pairs, rows], cfg.jitter / 2)
+            polished = self._polish(feats, proposals, rough, pairs)
+            losses["loss_polish"] = close.any() * self.polisher.loss(polished, wanted[pairs, rows])
+        return losses
 
     def predict(self, feats: Tokens, proposals: Proposals, bank: ClassBank) -> Candidates:
         """Score and refine every proposal."""
-        boxes = torch.as_tensor(proposals.boxes) / self.stride
+        boxes = cast(Tensor, proposals.boxes) / self.stride
         logits, refined, (own, rival) = self._relate(feats, proposals, boxes, bank)
         scores = logits.sigmoid()
         if self.naming:
             own_weight, rival_weight, bias = self.naming
             vote = (own_weight * own - rival_weight * rival - bias)[..., 0].sigmoid()
             scores = (scores * vote).sqrt()
-        images, labels = (index.repeat_interleave(boxes.size(1)) for index in proposals.pairs)
-        return Candidates(images, labels, refined.flatten(0, 1) * self.stride, scores.flatten())
+        pairs, rows = (cast(Tensor, proposals.scores) > 0).nonzero().unbind(dim=1)  # No fillers.
+        refined, scores = refined[pairs, rows], scores[pairs, rows]
+        if self.polisher is not None:
+            good = (scores >= scores.max().clamp(max=_WORTH_POLISHING)).nonzero()[:, 0]
+            polished = self._polish(feats, proposals, refined[good], pairs[good])
+            refined = refined.scatter(0, good[:, None].expand(-1, 4), polished)
+        images, labels = proposals.pairs.images[pairs], proposals.pairs.classes[pairs]
+        return Candidates(images, labels, refined * self.stride, scores)
+
+    def prepare_export(self) -> None:
+        self.roi_extractor.gram_layer = MaskedRoIGram()
+
+    def _polish(self, feats: Tokens, proposals: Proposals, boxes: Tensor, pairs: Tensor) -> Tensor:
+        """Polish any `boxes` (B, 4), given the index of each one's pair."""
+        images, size = proposals.pairs.images[pairs], feats.unit.shape[1:3]
+        with torch.no_grad():
+            unit = feats.unit.flatten(1, 2)
+            contents = normalize(centre_weights(boxes, *size) @ unit, dim=2)
+            in_each_image = 3 * contents @ unit.transpose(1, 2)
+            own = images == torch.arange(len(unit), device=images.device)[:, None]
+            likeness = (in_each_image * own[..., None]).sum(dim=0).float()
+        assert self.polisher is not None
+        likeness = likeness.view(-1, *size)
+        return self.polisher(feats.detail, proposals.maps, likeness, boxes, images, pairs)
 
     def _relate(
         self, feats: Tokens, proposals: Proposals, boxes: Tensor, bank: ClassBank
@@ -122,9 +164,13 @@ class TokenRelationHead(nn.Module):
         """Logits (P, R), refined boxes (P, R, 4) in cells, and the first-order `_compare`."""
         classes, sizes = proposals.pairs.classes[:, None, None], _sizes(boxes)
         vectors = self.roi_extractor.describe(feats, boxes.view(len(feats.unit), -1, 4))
-        scores = torch.as_tensor(proposals.scores)[..., None]
+        scores = cast(Tensor, proposals.scores)[..., None]
         # Fewer shots give lower cosines, and less trustworthy ones.
-        relations = [2 * scores, sizes.log() - 2, bank.shots[classes].rsqrt().expand_as(scores)]
+        relations = [
+            2 * scores,
+            sizes.log() - 2,
+            bank.shots[classes].float().rsqrt().expand_as(scores),
+        ]
         cosines = {key: self._compare(key, vectors[key], bank, classes) for key in vectors}
         for own, rival in cosines.values():
             relations += [
@@ -147,11 +193,16 @@ class TokenRelationHead(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Each proposal's cosine to its pair's class and to the best other, both (P, R, 1)."""
         cosines = vectors @ normalize(bank.features[key], dim=1).T
-        cosines = cosines.view(len(classes), -1, len(bank.names)).float()
+        cosines = cosines.view(classes.size(0), -1, len(bank.names)).float()
         if self.training and key == "descriptor" and self.train_cfg.descriptor_noise:
             # Its basis comes from base images, so it names base classes better than later ones.
             cosines = cosines + self.train_cfg.descriptor_noise * torch.randn_like(cosines[:, :1])
         return against_rivals(cosines, classes)
+
+
+def _jittered(boxes: Tensor, share: float) -> Tensor:
+    sizes = _sizes(boxes)
+    return boxes + share * torch.randn_like(boxes) * torch.cat([sizes, sizes], dim=-1)
 
 
 def _sizes(boxes: Tensor) -> Tensor:

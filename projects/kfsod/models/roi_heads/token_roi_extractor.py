@@ -4,14 +4,24 @@ Shapes: N images, H x W cells, B boxes in each image, P pairs, R proposals of a 
 Maps are channels-last, and boxes are in cells.
 """
 
+from functools import cache
+
+import numpy as np
 import torch
 from mmdet.registry import MODELS
 from torch import Tensor, nn
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 
 from kfsod.models.necks.whitening_neck import Tokens
 from kfsod.ops import IntegralRoIGram
 from kfsod.ops.soft_pool import bin_weights, centre_weights
+
+
+@cache
+def _above_diagonal(size: int, device: torch.device) -> Tensor:
+    """The places of the entries above the diagonal, in a square matrix that was flattened."""
+    rows, columns = np.triu_indices(size, 1)
+    return torch.tensor(rows * size + columns, device=device)
 
 
 @MODELS.register_module()
@@ -42,13 +52,13 @@ class TokenRoIExtractor(nn.Module):
     def _second_order(self, principal: Tensor, boxes: Tensor) -> Tensor:
         # The paper pools the diagonal, which suits ReLU features. Tokens are signed, and most
         # of what names them lies off the diagonal.
-        rois = pad(boxes, (1, 0))
-        rois[..., 0] = torch.arange(len(boxes), device=boxes.device)[:, None]
+        images = torch.arange(len(boxes), device=boxes.device).to(boxes)
+        rois = torch.cat([images[:, None, None].expand_as(boxes[..., :1]), boxes], dim=2)
         grams = self.gram_layer(principal.permute(0, 3, 1, 2), rois.flatten(0, 1), 1)
-        size = grams.size(1)
-        rows, columns = torch.triu_indices(size, size, 1, device=grams.device)
-        entries = grams.flatten(1).index_select(1, rows * size + columns)
-        return entries.abs().sqrt_().copysign_(entries).unflatten(0, boxes.shape[:2])
+        entries = grams.flatten(1).index_select(
+            1, _above_diagonal(int(grams.size(1)), grams.device)
+        )
+        return (entries.abs().sqrt_() * entries.sign()).view(*boxes.shape[:2], -1)
 
     def layout(self, feats: Tokens, maps: Tensor, boxes: Tensor, means: Tensor) -> Tensor:
         """The RPN's maps in and around each proposal, and the likeness of each cell to it.
@@ -69,5 +79,9 @@ class TokenRoIExtractor(nn.Module):
         down = bin_weights(low[..., 1], high[..., 1], height, self.bins).to(maps.dtype)
         rows = (down.flatten(1, 2) @ maps.flatten(2)).view(*down.shape[:3], width, channels)
         grid = across @ rows.transpose(2, 3).flatten(3)
-        likeness = (3 * means @ feats.unit.flatten(1, 2).mT).view(*boxes.shape[:2], height, width)
-        return torch.cat([grid.flatten(2), (down @ likeness @ across.mT).flatten(2)], dim=2)
+        likeness = (3 * means @ feats.unit.flatten(1, 2).transpose(-1, -2)).view(
+            *boxes.shape[:2], height, width
+        )
+        return torch.cat(
+            [grid.flatten(2), (down @ likeness @ across.transpose(-1, -2)).flatten(2)], dim=2
+        )
