@@ -42,6 +42,7 @@ check-package: $(INSTALLED)
 check-upstream:
 	micromamba create --yes --prefix $(CURDIR)/work_dirs/upstream --channel conda-forge \
 		python=3.10 mmdet=3.3.0 mmcv=2.1.0 mmengine torchvision 'setuptools<81' pip
-	work_dirs/upstream/bin/pip install 'numpy<2' numba safetensors timm
+	work_dirs/upstream/bin/pip install 'numpy<2' numba safetensors timm av filelock imagecodecs \
+		'imagesize>=2' pi-heif 'pillow>=11.3' tifffile
 	work_dirs/upstream/bin/pip install --no-deps .
 	tools/smoke.sh work_dirs/upstream

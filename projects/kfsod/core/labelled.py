@@ -1,9 +1,10 @@
 """The one record that every label format is read into."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -17,12 +18,13 @@ class LabelledImage:
     """An image file and its B boxes.
 
     Attributes:
-        path: The image file.
+        path: The image file, which may lie in a zip. Only `read_pixels` is sure to open it.
         size: (width, height) of the upright image.
         boxes: Rows of (x0, y0, x1, y1) in pixels, shape (B, 4). Pixel k spans [k, k + 1).
         names: Each box's class.
         ignored: Difficult objects and crowds, shape (B,): neither examples nor errors.
         complete: Whether every object of the labelled classes has a box.
+        decode: Gives the pixels of an image that has no file of its own, such as a video frame.
     """
 
     path: Path
@@ -31,6 +33,7 @@ class LabelledImage:
     names: tuple[str, ...]
     ignored: np.ndarray
     complete: bool = True
+    decode: Callable[[], np.ndarray] | None = None
 
     def select(self, indices: Sequence[int], complete: bool = False) -> "LabelledImage":
         """The same image with only some of its boxes."""
@@ -59,6 +62,11 @@ def count_boxes(images: Iterable[LabelledImage]) -> Counter[str]:
     return Counter(name for image in images for _, name in image.usable())
 
 
+def clean_name(name: str) -> str:
+    """A class name without what users cannot see: outer spaces, and how accents are stored."""
+    return normalize("NFC", name).strip()
+
+
 def class_names(names: str | Iterable[str]) -> tuple[str, ...]:
     """Class names from a config, where ``('person')`` without its comma is one class."""
     return (names,) if isinstance(names, str) else tuple(names)
@@ -76,8 +84,13 @@ def require_classes(images: Iterable[LabelledImage], classes: Iterable[str], whe
 
 def read_pixels(record: LabelledImage) -> np.ndarray:
     """A record's image, checked against the size that its labels assume."""
-    image = read_image(record.path)
-    size = image.shape[1::-1]
+    image = record.decode() if record.decode else read_image(record.path)
+    require_size(record, (image.shape[1], image.shape[0]))
+    return image
+
+
+def require_size(record: LabelledImage, size: tuple[int, int]) -> None:
+    """Stop unless `size`, that of the real image, is the one that the labels assume."""
     if size != record.size:
         cause = "it was resized after labelling"
         if size[::-1] == record.size:
@@ -86,4 +99,3 @@ def read_pixels(record: LabelledImage) -> np.ndarray:
             f"{record.path} is {size[0]} x {size[1]} but its labels say "
             f"{record.size[0]} x {record.size[1]}: {cause}"
         )
-    return image

@@ -7,39 +7,95 @@ from typing import Any
 from kfsod.core.labelled import LabelledImage
 from kfsod.errors import InputError
 
-from .entry import Box, Entry, as_name, reading
+from .entry import Box, Entry, Origin, Turn, as_name, as_size, bounds, reading
+
+NAME = "COCO"
+
+
+def recognises(content: Any) -> bool:
+    return isinstance(content, dict) and "annotations" in content
 
 
 def parse(file: Path, content: Any) -> list[Entry]:
     """The entries of a COCO file, given its decoded `content`."""
-    with reading(file, "COCO"):
-        names = {str(one["id"]): as_name(one["name"]) for one in content["categories"]}
-        entries: dict[str, Entry] = {}
-        for image in content["images"]:
-            size = int(float(image.get("width") or 0)), int(float(image.get("height") or 0))
-            entry = Entry(file, [str(image["file_name"])], size, [])
-            if entries.setdefault(str(image["id"]), entry).references != entry.references:
-                raise InputError(f"{file}: two images have the id {image['id']}")
-
+    with reading(file, NAME):
+        names = _category_names(file, content["categories"])
+        entries = _image_entries(file, content)
         annotations = content["annotations"]
         # CVAT, known by its attributes, marks every object that was drawn as a mask as a crowd.
         all_crowds = all(map(_is_crowd, annotations))
         for one in annotations:
-            image, category = str(one["image_id"]), str(one["category_id"])
+            image, category = _id(one["image_id"]), _id(one["category_id"])
             if image not in entries or category not in names:
                 unknown = f"category {category}" if image in entries else f"image {image}"
                 raise InputError(f"{file}: an annotation refers to {unknown}, which is not listed")
-            x, y, width, height = map(float, one["bbox"])
-            crowd = _is_crowd(one) and not all_crowds and "attributes" not in one
-            ignored = crowd or bool(one.get("ignore"))
-            entries[image].boxes.append(
-                Box(names[category], (x, y, x + width, y + height), ignored)
-            )
-    return list(entries.values())
+            is_crowd = _is_crowd(one) and not all_crowds and "attributes" not in one
+            ignored = is_crowd or bool(one.get("ignore"))
+            entries[image].boxes.append(Box(names[category], _corners(one), ignored, _turn(one)))
+    return list({id(entry): entry for entry in entries.values()}.values())
+
+
+def _id(value: object) -> object:
+    """Files give one id as 7, as 7.0 and as "7"."""
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
+def _category_names(file: Path, categories: list[dict]) -> dict[object, str]:
+    names: dict[object, str] = {}
+    for category in categories:
+        name = as_name(category["name"])
+        if names.setdefault(_id(category["id"]), name) != name:
+            raise InputError(f"{file}: two categories have the id {category['id']}")
+    return names
+
+
+def _image_entries(file: Path, content: dict) -> dict[object, Entry]:
+    """By image id. An image that is listed under several ids has one entry."""
+    info = content.get("info")
+    photo_folder = info.get("photo_folder") if isinstance(info, dict) else None
+    by_id: dict[object, Entry] = {}
+    by_name: dict[str, Entry] = {}
+    for image in content["images"]:
+        name = str(image["file_name"])
+        size = as_size(image.get("width"), image.get("height"))
+        entry = Entry(file, [name], size, [])
+        if photo_folder is not None:
+            entry = _with_origin(entry, image, photo_folder)
+        entry = by_name.setdefault(name, entry)
+        if entry.size != size:
+            raise InputError(f"{file}: two images of different sizes have the name {name}")
+        if by_id.setdefault(_id(image["id"]), entry) is not entry:
+            raise InputError(f"{file}: two images have the id {image['id']}")
+    return by_id
+
+
+def _with_origin(entry: Entry, image: dict, photo_folder: str) -> Entry:
+    """Add what ``detections.json`` records of the photo or the video that an image came from."""
+    name = str(image.get("video") or image["file_name"])
+    origin = Origin(f"{photo_folder}/{name}" if photo_folder else name, image.get("file_size"))
+    time = float(image["time"]) if "video" in image else None
+    return entry._replace(references=[name], origin=origin, time=time)
 
 
 def _is_crowd(annotation: dict) -> bool:
     return bool(int(annotation.get("iscrowd") or 0))
+
+
+def _corners(annotation: dict) -> Sequence[float]:
+    polygons = annotation.get("segmentation")
+    if not annotation.get("bbox") and polygons and isinstance(polygons, list):
+        return bounds([xy for one in polygons for xy in zip(one[::2], one[1::2], strict=True)])
+    if len(annotation["bbox"]) != 4:
+        raise ValueError(f"the bbox {annotation['bbox']} is not [x, y, width, height]")
+    x, y, width, height = map(float, annotation["bbox"])
+    return x, y, x + width, y + height
+
+
+def _turn(annotation: dict) -> Turn | None:
+    """CVAT gives a turned box as it was before the turn."""
+    attributes = annotation.get("attributes")
+    degrees = float(attributes.get("rotation") or 0) if isinstance(attributes, dict) else 0
+    return Turn(degrees) if degrees else None
 
 
 def to_coco(

@@ -1,9 +1,10 @@
-"""What the readers share: labels as written, and the step from those to checked records."""
+"""What the readers share: labels as a file states them, and notes on what was left out."""
 
+import csv
 import json
-import logging
-import re
-from collections.abc import Iterable, Iterator, Sequence
+import ntpath
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,21 +13,38 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 from yaml import YAMLError
 
-from kfsod.core.images import image_size
-from kfsod.core.labelled import LabelledImage
+from kfsod.core.file_tree import is_file, read_file
 from kfsod.errors import InputError
 
-from .finder import ImageFinder
+#: How every label file that kfsod writes from its detections describes itself.
+MODEL_LABELLED = "Model-labelled by kfsod"
 
-logger = logging.getLogger(__name__)
+_PARSING_ERRORS = (
+    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError),
+    *(ParseError, YAMLError, csv.Error),
+)
 
-_CONTROL = re.compile(r"[\x00-\x1f]")
+
+class Turn(NamedTuple):
+    """A clockwise turn of a box, or of the ellipse that fills it, about its centre."""
+
+    degrees: float
+    is_ellipse: bool = False
+    about_top_left: bool = False
 
 
 class Box(NamedTuple):
     name: str
     corners: Sequence[float]
     ignored: bool = False
+    turn: Turn | None = None
+
+
+class Origin(NamedTuple):
+    """Where kfsod found an image, as a path from the label file, and that file's size if known."""
+
+    path: str
+    file_size: int | None = None
 
 
 class Entry(NamedTuple):
@@ -34,10 +52,15 @@ class Entry(NamedTuple):
 
     Attributes:
         file: The label file.
-        references: Names for the image, the most trusted first.
+        references: Paths or stems for the image, the most trusted first.
         size: (width, height), with zeros where the file gives none.
         boxes: With corners (x0, y0, x1, y1) in pixels.
         relative: The corners are fractions of the image's size instead.
+        part: "train", "val", "test" or "trainval", if the image belongs to one.
+        skipped: The shapes that enclose no object, such as points and lines.
+        embedded: Decodes the copy of the image that the label file holds.
+        origin: For labels that kfsod wrote.
+        time: The image is the frame at so many seconds of the video that `references` name.
     """
 
     file: Path
@@ -45,6 +68,41 @@ class Entry(NamedTuple):
     size: tuple[int, int]
     boxes: list[Box]
     relative: bool = False
+    part: str | None = None
+    skipped: Sequence[str] = ()
+    embedded: Callable[[], np.ndarray] | None = None
+    origin: Origin | None = None
+    time: float | None = None
+
+
+class Group(NamedTuple):
+    """Labels of one format and part, which are read only if that part is wanted."""
+
+    format: str
+    part: str | None
+    read: Callable[[], list[Entry]]
+
+
+class Notes:
+    """What a user should know about a label set: for each remark, the things that it concerns."""
+
+    def __init__(self) -> None:
+        self.remarks: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, remark: str, *things: object) -> None:
+        if things:
+            self.remarks[remark] += map(str, things)
+
+    def summary(self) -> list[str]:
+        """One line for each remark."""
+        return [
+            f"{remark} ({len(things)}): {first_few(things)}"
+            for remark, things in self.remarks.items()
+        ]
+
+
+def first_few(names: Sequence[object]) -> str:
+    return ", ".join(map(str, names[:3])) + (", ..." if len(names) > 3 else "")
 
 
 @contextmanager
@@ -56,73 +114,66 @@ def reading(place: Path | str, kind: str) -> Iterator[None]:
         raise
     except OSError as error:
         raise InputError(f"{place}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{place}: line {line} is not UTF-8 text, so its letters are in doubt; "
+            "save the file as UTF-8"
+        ) from error
     except KeyError as error:
         raise InputError(f"{place}: not valid {kind}: {error} is missing") from error
-    except (ValueError, TypeError, LookupError, AttributeError, ParseError, YAMLError) as error:
+    except _PARSING_ERRORS as error:
         raise InputError(f"{place}: not valid {kind}: {' '.join(str(error).split())}") from error
+
+
+def read_text(file: Path, errors: str = "strict") -> str:
+    """The text of a file in UTF-8, UTF-16 or UTF-32."""
+    with reading(file, "text"):
+        content = read_file(file)
+        return content.decode(json.detect_encoding(content), errors)
+
+
+def read_lines(file: Path) -> list[str]:
+    """The lines of a file that are not blank, stripped."""
+    return [line.strip() for line in read_text(file).splitlines() if line.strip()]
 
 
 def load_json(file: Path) -> Any:
     with reading(file, "JSON"):
-        return json.loads(file.read_bytes())
+        return json.loads(read_file(file))
 
 
 def as_name(value: object) -> str:
     """A class name from JSON, where it may be a number or null."""
+    if isinstance(value, dict | list):
+        raise ValueError("a class name is a list or a mapping, not text")
     return "" if value is None else str(value)
 
 
-def to_records(entries: Iterable[Entry], root: Path) -> list[LabelledImage]:
-    """Find each entry's image below `root`, and clip its boxes.
+def as_size(width: Any, height: Any) -> tuple[int, int]:
+    """An image's size from values that may be text, fractional or absent."""
+    return int(float(width or 0)), int(float(height or 0))
 
-    Absent images and boxes of no area are left out, with one warning each.
+
+def bounds(points: Sequence[Sequence[float]]) -> tuple[float, float, float, float]:
+    """The upright box around (x, y) points."""
+    corners = np.array(points, float).reshape(len(points), 2)
+    (x0, y0), (x1, y1) = corners.min(axis=0), corners.max(axis=0)
+    return x0, y0, x1, y1
+
+
+def around(x: float, y: float, width: float, height: float) -> tuple[float, float, float, float]:
+    """The corners of a box, from its centre and size."""
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+def paired_references(file: Path, stated: str) -> list[str]:
+    """References for a label file of one image, which states that image's path.
+
+    Renaming a pair of files leaves the stated path stale, so the label file's name comes first.
     """
-    finder = ImageFinder(root)
-    records, absent, empty = [], [], []
-    for entry in entries:
-        path = finder.find(entry.references, entry.file)
-        if path is None:
-            absent.append(entry)
-            continue
-        size = entry.size if min(entry.size) > 0 else image_size(path)
-        boxes: np.ndarray = np.array([box.corners for box in entry.boxes], np.float32).reshape(
-            -1, 2, 2
-        )
-        names = tuple(box.name for box in entry.boxes)
-        if not np.isfinite(boxes).all():
-            raise InputError(f"{entry.file}: a box of {path.name} has a corner that is no number")
-        if bad := [name for name in set(names) if not name.strip() or _CONTROL.search(name)]:
-            raise InputError(
-                f"{entry.file}: the class name {bad[0]!r} is empty or holds control characters"
-            )
-        # Some tools keep the corners in the order of the drag.
-        boxes = np.sort(boxes * size if entry.relative else boxes, axis=1).clip(0, size)
-        sound = (boxes[:, 1] > boxes[:, 0]).all(axis=1)
-        ignored = np.array([box.ignored for box in entry.boxes], bool)
-        record = LabelledImage(path, size, boxes.reshape(-1, 4).astype(np.float32), names, ignored)
-        if not sound.all():
-            empty += [f"'{names[row]}' in {path.name}" for row in np.flatnonzero(~sound)]
-            record = record.select(np.flatnonzero(sound).tolist(), complete=True)
-        records.append(record)
-
-    if absent:
-        _report_absent(absent, records, root)
-    if empty:
-        logger.warning("skipped %d boxes of no area: %s", len(empty), first_few(empty))
-    return records
-
-
-def first_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
-
-
-def _report_absent(absent: list[Entry], records: list[LabelledImage], root: Path) -> None:
-    message = (
-        f"{absent[0].file}: {len(absent)} labelled images are not in {root} "
-        f"({first_few([entry.references[-1] for entry in absent])})"
-    )
-    if not records:
-        raise InputError(message)
-    lost = {box.name for entry in absent for box in entry.boxes}
-    lost.difference_update(*(record.names for record in records))
-    logger.warning("%s%s", message, f"; no box is left of {', '.join(sorted(lost))}" * bool(lost))
+    stem = ntpath.splitext(ntpath.basename(stated))[0]
+    if stem == file.stem:
+        return [stated, file.stem]
+    has_own_labels = not stem or is_file(file.parent / f"{stem}{file.suffix}")
+    return [file.stem] if has_own_labels else [file.stem, stated]

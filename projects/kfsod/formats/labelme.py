@@ -1,45 +1,51 @@
-"""The LabelMe format: one JSON file per image."""
+"""The LabelMe format: one JSON file per image, which may hold the image too."""
 
-import logging
+from base64 import b64decode
+from collections import defaultdict
+from functools import partial
 from math import dist
 from pathlib import Path
 from typing import Any
 
-from .entry import Box, Entry, as_name, first_few, reading
+import numpy as np
 
-logger = logging.getLogger(__name__)
+from kfsod.core.images import decode_image
+
+from .entry import Box, Entry, as_name, as_size, bounds, load_json, paired_references, reading
+
+NAME = "LabelMe"
 
 _OPEN_SHAPES = ("point", "points", "line", "linestrip")
 
 
-def parse(file: Path, content: Any) -> Entry:
+def recognises(content: Any) -> bool:
+    return isinstance(content, dict) and "shapes" in content
+
+
+def parse(file: Path, content: Any) -> list[Entry]:
     """The entry of a LabelMe file, given its decoded `content`. A shape gives its bounds."""
-    with reading(file, "LabelMe"):
-        objects: dict[tuple, list] = {}
-        skipped = []
+    with reading(file, NAME):
+        objects, skipped = defaultdict(list), []
         for index, shape in enumerate(content["shapes"]):
             name, kind = as_name(shape["label"]), shape.get("shape_type")
             points = [(float(x), float(y)) for x, y in shape["points"]]
-            if kind in _OPEN_SHAPES:
-                skipped.append(f"'{name}'")
+            if kind in _OPEN_SHAPES or not points:
+                skipped.append(f"{kind} '{name}'")
                 continue
             if kind == "circle":
                 (x, y), radius = points[0], dist(*points)
                 points = [(x - radius, y - radius), (x + radius, y + radius)]
             # Polygons that share a label and a group are the visible parts of one object.
             grouped = kind == "polygon" and shape.get("group_id") is not None
-            key = name, grouped, shape["group_id"] if grouped else index
-            objects.setdefault(key, []).extend(points)
-        boxes = []
-        for (name, *_), points in objects.items():
-            xs, ys = zip(*points, strict=True)
-            boxes.append(Box(name, (min(xs), min(ys), max(xs), max(ys))))
-        size = int(content.get("imageWidth") or 0), int(content.get("imageHeight") or 0)
-    if skipped:
-        logger.warning(
-            "%s: skipped %d points and lines: %s", file, len(skipped), first_few(skipped)
-        )
-    stated = str(content.get("imagePath") or file.stem)
-    # Renaming a pair of files leaves imagePath stale, and it may then name another image.
-    current = Path(stated.replace("\\", "/")).stem == file.stem
-    return Entry(file, [stated, file.stem] if current else [file.stem, stated], size, boxes)
+            objects[name, grouped, shape["group_id"] if grouped else index].extend(points)
+        boxes = [Box(name, bounds(points)) for (name, *_), points in objects.items()]
+        size = as_size(content.get("imageWidth"), content.get("imageHeight"))
+    references = paired_references(file, str(content.get("imagePath") or ""))
+    embedded = partial(_embedded_image, file) if content.get("imageData") else None
+    return [Entry(file, references, size, boxes, skipped=skipped, embedded=embedded)]
+
+
+def _embedded_image(file: Path) -> np.ndarray:
+    """Read the file again, so that a large set does not keep its images in memory."""
+    with reading(file, NAME):
+        return decode_image(b64decode(load_json(file)["imageData"]), f"{file}: imageData")

@@ -60,3 +60,8 @@ def _digest(content: bytes) -> str:
 def _key(name: str) -> str:
     """A name as one line of ASCII."""
     return json.dumps(name)
+
+
+def written_names(folder: Path) -> frozenset[str]:
+    """All that was ever saved below `folder`."""
+    return frozenset(json.loads(key) for key in Ledger(folder)._digests if key)

@@ -1,40 +1,140 @@
-"""The PASCAL VOC format: one XML file per image."""
+"""The PASCAL VOC format: one XML file per image, and perhaps lists of the parts."""
 
+import ntpath
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from math import degrees
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
-from .entry import Box, Entry, reading
+from kfsod.core.file_tree import list_folder, read_file
+from kfsod.core.images import is_image
+
+from .entry import (
+    MODEL_LABELLED,
+    Box,
+    Entry,
+    Group,
+    Notes,
+    Origin,
+    Turn,
+    around,
+    as_size,
+    paired_references,
+    read_lines,
+    reading,
+)
+from .parts import TEST_PARTS, TRAIN_PARTS, part_named
+
+NAME = "VOC XML"
 
 
-def parse(file: Path) -> Entry:
-    """The entry of one XML file."""
-    with reading(file, "VOC XML"):
-        root = ElementTree.fromstring(file.read_bytes())
-        if root.tag != "annotation":
+def load_xml(file: Path, kind: str = NAME) -> Element:
+    with reading(file, kind):
+        return ElementTree.fromstring(read_file(file))
+
+
+def recognises(root: Element) -> bool:
+    return root.tag == "annotation"
+
+
+def parse(file: Path, root: Element | None = None) -> Entry:
+    """The entry of one XML file, whose `root` may have been loaded already."""
+    root = load_xml(file) if root is None else root
+    with reading(file, NAME):
+        if not recognises(root):
             raise ValueError(f"its root is <{root.tag}>, not <annotation>")
-        width, height = (
-            int(float(_text(root, f"size/{side}", "0"))) for side in ("width", "height")
-        )
-        boxes = [_box(element) for element in root.iterfind("object")]
+        size = as_size(_text(root, "size/width", "0"), _text(root, "size/height", "0"))
+        boxes = [_box(element) for element in root.findall("object")]
 
-    # Renaming a pair of files leaves <filename> stale, so the XML file's own name comes first.
-    stated = PureWindowsPath(_text(root, "filename", file.stem))
-    name = stated.name if stated.stem == file.stem and stated.suffix else f"{file.stem}.jpg"
-    references = [name, file.stem, stated.name]
-    if file.parent.name == "Annotations":
-        references.insert(0, f"../JPEGImages/{name}")
-    return Entry(file, references, (width, height), boxes)
+    stated = ntpath.basename(_text(root, "filename", file.stem))
+    if root.findtext("source/annotation") == MODEL_LABELLED:
+        reference = f"{_text(root, 'folder', '.')}/{stated}"
+        return Entry(file, [reference], size, boxes, origin=Origin(_text(root, "path", stated)))
+    references = paired_references(file, stated)
+    if below := _below_annotations(file):
+        references = ["/".join(["JPEGImages", *below[:-1], name]) for name in references]
+    return Entry(file, references, size, boxes)
 
 
-def _box(element: ElementTree.Element) -> Box:
-    corners = (_text(element, f"bndbox/{corner}") for corner in ("xmin", "ymin", "xmax", "ymax"))
-    x0, y0, x1, y1 = map(float, corners)
+def _below_annotations(file: Path) -> Sequence[str]:
+    """The end of a path, after the innermost folder ``Annotations``."""
+    parts = file.parts
+    starts = [index + 1 for index, part in enumerate(parts) if part == "Annotations"]
+    return parts[starts[-1] :] if starts else ()
+
+
+def _box(element: Element) -> Box:
+    def numbers(parent: str, *tags: str) -> list[float]:
+        values = {child.tag: child.text for one in element.findall(parent) for child in one}
+        if missing := [tag for tag in tags if not values.get(tag)]:
+            raise KeyError(f"{parent}/{missing[0]}")
+        return [float(values[tag] or "") for tag in tags]
+
+    name = _text(element, "name")
     difficult = _text(element, "difficult", "0").lower() in ("1", "true")
+    if element.find("robndbox") is not None:  # A turned box of roLabelImg.
+        *box, angle = numbers("robndbox", "cx", "cy", "w", "h", "angle")
+        return Box(name, around(*box), difficult, Turn(degrees(angle)))
+    x0, y0, x1, y1 = numbers("bndbox", "xmin", "ymin", "xmax", "ymax")
+    turn = None
+    for attribute in element.iter("attribute"):  # As CVAT writes them.
+        if attribute.findtext("name") == "rotation":
+            turn = Turn(float(_text(attribute, "value", "0")))
     # VOC counts pixels from 1 and includes both ends.
-    return Box(_text(element, "name"), (x0 - 1, y0 - 1, x1, y1), difficult)
+    corners = min(x0, x1) - 1, min(y0, y1) - 1, max(x0, x1), max(y0, y1)
+    return Box(name, corners, difficult, turn)
 
 
-def _text(element: ElementTree.Element, path: str, default: str | None = None) -> str:
+def _text(element: Element, path: str, default: str | None = None) -> str:
     if text := (element.findtext(path) or "").strip() or default:
         return text
     raise KeyError(path)
+
+
+def listed_groups(files: Sequence[Path], notes: Notes) -> tuple[list[Group], list[Path]]:
+    """The parts that lists in ``ImageSets/Main`` declare, and the XML files that have no lists."""
+    by_folder = defaultdict(list)
+    for file in files:
+        if below := _below_annotations(file):
+            by_folder[file.parents[len(below) - 1]].append(file)
+    groups, covered = [], set()
+    for folder, members in by_folder.items():
+        if parts := _listed_parts(folder, members, notes):
+            groups += [Group(NAME, part, partial(_parse_all, one)) for part, one in parts.items()]
+            covered.update(members)
+    return groups, [file for file in files if file not in covered]
+
+
+def _parse_all(files: list[Path]) -> list[Entry]:
+    return list(map(parse, files))
+
+
+def _listed_parts(folder: Path, files: list[Path], notes: Notes) -> dict[str | None, list[Path]]:
+    lists = folder.parent / "ImageSets" / "Main"
+    # Others, such as cat_train.txt, list the images of one class.
+    names = [name for name in list_folder(lists).files if part_named(Path(name).stem)]
+    by_id = {"/".join(_below_annotations(file))[: -len(".xml")]: file for file in files}
+    listed: dict[str | None, set[Path]] = defaultdict(set)
+    for name in names:
+        for line in read_lines(lists / name):
+            if file := next(filter(None, map(by_id.get, _ids(line))), None):
+                listed[part_named(Path(name).stem)].add(file)
+            else:
+                notes.add("skipped listed images that have no XML file", f"{line} in {name}")
+    if not listed:
+        return {}
+    listed[None] = set(files).difference(*listed.values())
+    held_out = next((listed[part] for part in TEST_PARTS if part in listed), set())
+    for part in listed.keys() & TRAIN_PARTS:
+        listed[part] = listed[part] - held_out or listed[part]
+    return {part: sorted(members) for part, members in listed.items() if members}
+
+
+def _ids(line: str) -> list[str]:
+    """What a line may mean. It should be an id, but is often the image's path."""
+    path = PureWindowsPath(line)
+    parts = (path.with_suffix("") if is_image(Path(path.name)) else path).parts
+    return [line, *("/".join(parts[start:]) for start in range(len(parts))), line.split()[0]]

@@ -1,63 +1,243 @@
-"""The YOLO format: one text file per image, and a list of class names."""
+"""The YOLO format: one text file per image, and a file of class names."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
-import yaml
-
+from kfsod.core.file_tree import is_file, is_folder, walk_files
+from kfsod.core.images import is_image
 from kfsod.errors import InputError
 
-from .entry import Box, Entry, reading
+from .entry import Entry, Group, Notes, read_lines, read_text
+from .parts import TEST_PARTS, part_of_folders
+from .yolo_rows import RowReader, read_rows, starts_with_row
+from .yolo_sets import (
+    Declaration,
+    image_folder,
+    is_name_file,
+    is_yaml,
+    label_folder,
+    locate,
+    read_declaration,
+)
 
-NAME_LISTS = ("classes.txt", "obj.names", "_darknet.labels")
-
-
-def is_name_list(file: Path) -> bool:
-    if file.suffix.lower() in (".yaml", ".yml"):
-        return b"names" in file.read_bytes().replace(b"\0", b"")
-    return file.name.lower() in NAME_LISTS
-
-
-def read_names(file: Path) -> dict[int, str]:
-    """Class names by index, from a ``data.yaml`` or a file of one name per line."""
-    with reading(file, "YOLO class names"):
-        if file.name.lower() in NAME_LISTS:
-            lines = file.read_text("utf-8-sig").strip().splitlines()
-            return {index: line.strip() for index, line in enumerate(lines)}
-        # The base loader keeps names such as "no" and "010" as text.
-        names = yaml.load(file.read_bytes(), yaml.BaseLoader)["names"]
-        pairs = names.items() if isinstance(names, dict) else enumerate([*_as_list(names)])
-        return {int(index): name for index, name in pairs}
+NAME = "YOLO"
 
 
-def _as_list(names: str | list[str]) -> list[str]:
-    return [names] if isinstance(names, str) else names
+class _Member(NamedTuple):
+    """An image of a set, by its path with or without a suffix, and its label file if it has one."""
+
+    image: Path
+    labels: Path | None
 
 
-def parse(file: Path, names: dict[int, str]) -> Entry:
-    """The entry of one label file. Its rows are boxes or polygons, in fractions of the image."""
-    with reading(file, "YOLO labels"):
-        lines = file.read_text("utf-8-sig").splitlines()
-    boxes = [
-        _box(line, names, f"{file}, line {number}")
-        for number, line in enumerate(lines, start=1)
-        if line.strip()
+_Parts = dict[str | None, list[_Member]]
+
+
+def label_files(files: Sequence[Path]) -> list[Path]:
+    """The text files that hold rows of boxes, or are empty, or are named after an image."""
+    texts = [file for file in files if file.suffix.lower() == ".txt" and not is_name_file(file)]
+    if not texts:
+        return []
+    images = {(file.parent, file.stem) for file in files if is_image(file)}
+    image_folder_of = cache(image_folder)
+    return [
+        file
+        for file in texts
+        if (image_folder_of(file.parent), file.stem) in images
+        or (file.parent, file.stem) in images
+        or starts_with_row(file)
+        or not read_text(file, errors="replace").strip()
     ]
-    mirrored = ["images" if part == "labels" else part for part in file.parent.parts]
-    return Entry(file, ["/".join([*mirrored, file.stem])], (0, 0), boxes, relative=True)
 
 
-def _box(line: str, names: dict[int, str], place: str) -> Box:
-    with reading(place, "YOLO labels"):
-        index, *values = map(float, line.split())
-    if index not in names:
-        raise InputError(f"{place}: class {index:g} is not among the {len(names)} class names")
-    if len(values) in (4, 5):  # A fifth value is a detector's score.
-        x, y, width, height = values[:4]
-        corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-    elif len(values) >= 6 and len(values) % 2 == 0:
-        corners = min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
-    else:
-        raise InputError(f"{place}: {len(values)} numbers are neither a box nor a polygon")
-    if max(corners) > 2:
-        raise InputError(f"{place}: coordinates must be fractions of the image's size, not pixels")
-    return Box(names[int(index)], corners)
+def file_groups(name_file: Path, notes: Notes) -> list[Group]:
+    """The labels that one ``data.yaml`` or list of names is for."""
+    declaration = read_declaration(name_file)
+    parts = _declared_parts(declaration, notes)
+    if not parts:
+        files = walk_files(name_file.parent)
+        others = [file.parent for file in files if is_name_file(file)]
+        labels = label_files(files)
+        own = [file for file in labels if _nearest(file, others) == name_file.parent]
+        parts = _parts_by_folder(declaration, own or labels, files, name_file.parent)
+    return _groups(declaration, parts)
+
+
+def folder_groups(
+    folder: Path, files: Sequence[Path], name_files: Sequence[Path], notes: Notes
+) -> list[Group]:
+    """The labels among `files`, each under the names that are declared for it, or nearest to it."""
+    groups, undeclared = [], []
+    owners: dict[Path, Declaration] = {}
+    for declaration in map(read_declaration, name_files):
+        if parts := _declared_parts(declaration, notes, within=folder):
+            groups += _groups(declaration, parts)
+            members = (member for one in parts.values() for member in one)
+            owners |= {member.labels: declaration for member in members if member.labels}
+        else:
+            undeclared.append(declaration)
+
+    by_folder = {declaration.file.parent: declaration for declaration in undeclared}
+    owned = defaultdict(list)
+    for file in label_files([file for file in files if file not in owners]):
+        owned[_nearest(file, by_folder)].append(file)
+    idle = [one for one in undeclared if one.file.parent not in owned]
+    if None in owned and len(idle) == 1 and not groups:  # As in cfg/obj.names.
+        owned[idle[0].file.parent] = owned.pop(None)
+    if groups or owned.keys() - {None}:
+        notes.add("skipped label files that belong to no part", *owned.get(None, []))
+    for place, labels in owned.items():
+        if place is not None:
+            declaration = by_folder[place]
+            groups += _groups(declaration, _parts_by_folder(declaration, labels, files, folder))
+            owners |= dict.fromkeys(labels, declaration)
+    _require_one_naming(owners, undeclared)
+    return groups
+
+
+def _nearest(file: Path, folders: Iterable[Path]) -> Path | None:
+    return next((parent for parent in file.parents if parent in folders), None)
+
+
+def _require_one_naming(owners: dict[Path, Declaration], undeclared: list[Declaration]) -> None:
+    """Stop if a file of names that no labels go by lies above some that go by other names."""
+    used = {declaration.file for declaration in owners.values()}
+    unused = [declaration for declaration in undeclared if declaration.file not in used]
+    for other in unused:
+        for file, own in owners.items():
+            shared = own.names.keys() & other.names.keys()
+            differs = any(
+                own.names[index].strip() != other.names[index].strip() for index in shared
+            )
+            if differs and file.is_relative_to(other.file.parent):
+                raise InputError(
+                    f"{own.file} and {other.file} name the classes differently; give the right one"
+                )
+
+
+def _declared_parts(declaration: Declaration, notes: Notes, within: Path | None = None) -> _Parts:
+    """The parts that are declared and can be found, unless they lie above the folder `within`."""
+    base = declaration.file.parent
+    if within is not None and not base.is_relative_to(within):
+        return {}
+    parts: _Parts = {}
+    lost = []
+    for part, places in declaration.parts.items():
+        members = []
+        for written in places:
+            place = locate(written, base)
+            members += [] if place is None else _members(place, base)
+            lost += [(part, written)] if place is None else []
+        if any(member.labels for member in members):
+            parts[part] = members
+        elif members:
+            notes.add(f"skipped parts of {declaration.file} that have no labels", part)
+    if lost:
+        parts = _recover(declaration, parts, lost, notes)
+    _note_overlap(declaration, parts, notes)
+    return parts
+
+
+def _recover(
+    declaration: Declaration, parts: _Parts, lost: list[tuple[str, str]], notes: Notes
+) -> _Parts:
+    """Take the folders that are named after a part, where the paths to it lead nowhere."""
+    base = declaration.file.parent
+    files = walk_files(base)
+    # Beside another data.yaml, the folders may be that one's.
+    is_alone = sum(is_yaml(file) and is_name_file(file) for file in files) <= 1
+    named = _parts_by_folder(declaration, label_files(files), files, base) if is_alone else {}
+    if not parts and list(named) == [None]:
+        return {}
+    taken = {member.labels for members in parts.values() for member in members}
+    recovered = dict(parts)
+    for part, written in lost:
+        members = named.get(part, [])
+        if part not in parts and members and taken.isdisjoint(filter(None, _labels(members))):
+            recovered[part] = members
+        else:
+            notes.add(f"skipped paths of {declaration.file} that lead nowhere", written)
+    if not recovered:
+        raise InputError(f"{declaration.file}: its '{lost[0][0]}' is {lost[0][1]}, which is absent")
+    return recovered
+
+
+def _note_overlap(declaration: Declaration, parts: _Parts, notes: Notes) -> None:
+    scored = next((part for part in TEST_PARTS if part in parts), None)
+    if scored and "train" in parts and (both := set(parts["train"]) & set(parts[scored])):
+        names = sorted(member.image.name for member in both)
+        notes.add(f"images that {declaration.file} has in both train and {scored}", *names)
+
+
+def _labels(members: Iterable[_Member]) -> list[Path | None]:
+    return [member.labels for member in members]
+
+
+def _members(place: Path, base: Path) -> list[_Member]:
+    """The images of a folder, or of a file that lists them."""
+    if is_folder(place) or not is_file(place):
+        files = list(dict.fromkeys(walk_files(place) + walk_files(label_folder(place))))
+        return _pair(label_files(files), [file for file in files if file.is_relative_to(place)])
+
+    @cache
+    def find_folder(written: str) -> tuple[Path, Path]:
+        folder = locate(written, place.parent) or locate(written, base) or place.parent / written
+        return folder, label_folder(folder)
+
+    members = []
+    for line in read_lines(place):
+        written, _, name = line.replace("\\", "/").rpartition("/")
+        images, labels = find_folder(written)
+        candidates = (folder / f"{Path(name).stem}.txt" for folder in (labels, images))
+        members.append(_Member(images / name, next(filter(is_file, candidates), None)))
+    return members
+
+
+def _pair(labels: Sequence[Path], files: Iterable[Path]) -> list[_Member]:
+    """A member for each label file, and for each image among `files` that has none."""
+    images = {(file.parent, file.stem): file for file in files if is_image(file)}
+    image_folder_of = cache(image_folder)
+    members, labelled = [], set()
+    for file in labels:
+        folder = file.parent if (file.parent, file.stem) in images else image_folder_of(file.parent)
+        members.append(_Member(folder / file.stem, file))
+        labelled.add((folder, file.stem))
+    # A label file that has no image in its place may be for one of its name that lies elsewhere.
+    sought = {stem for _, stem in labelled - images.keys()}
+    bare = [file for key, file in images.items() if key not in labelled and key[1] not in sought]
+    return members + [_Member(file, None) for file in bare]
+
+
+def _parts_by_folder(
+    declaration: Declaration, labels: Sequence[Path], files: Sequence[Path], root: Path
+) -> _Parts:
+    folders = {file.parent for file in labels}
+    folders |= set(map(image_folder, folders))
+
+    @cache
+    def part_of(folder: Path) -> str | None:
+        below = folder.relative_to(root).parts if folder.is_relative_to(root) else ()
+        return part_of_folders(below, declaration.names.values())
+
+    parts = defaultdict(list)
+    for member in _pair(labels, [file for file in files if file.parent in folders]):
+        parts[part_of((member.labels or member.image).parent)].append(member)
+    return parts
+
+
+def _groups(declaration: Declaration, parts: _Parts) -> list[Group]:
+    return [Group(NAME, part, partial(_parse, declaration, one)) for part, one in parts.items()]
+
+
+def _parse(declaration: Declaration, members: list[_Member]) -> list[Entry]:
+    """In this format, an image with no label file has no object."""
+    rows = [read_rows(member.labels) if member.labels else [] for member in members]
+    every_row = [row for own in rows for row in own]
+    reader = RowReader(every_row, declaration.names, declaration.keypoint_values)
+    return [
+        Entry(labels or image, [str(image)], (0, 0), list(map(reader.box, own)), relative=True)
+        for (image, labels), own in zip(members, rows, strict=True)
+    ]

@@ -10,8 +10,9 @@ from kfsod.core.labelled import LabelledImage
 from kfsod.datasets.shots import boxes_by_class, draw_shots, gather
 from kfsod.errors import InputError
 from kfsod.formats import coco
-from kfsod.formats.entry import load_json, to_records
+from kfsod.formats.entry import load_json
 from kfsod.formats.label_sets import read_labels
+from kfsod.formats.records import to_records
 
 from .base import Benchmark
 

@@ -12,7 +12,8 @@ from kfsod.core.labelled import LabelledImage
 from kfsod.datasets.shots import boxes_by_class, draw_shots, gather
 from kfsod.errors import InputError
 from kfsod.formats import voc
-from kfsod.formats.entry import reading, to_records
+from kfsod.formats.entry import read_lines
+from kfsod.formats.records import to_records
 
 from .base import Benchmark
 
@@ -87,21 +88,16 @@ class VOCBenchmark(Benchmark):
         return gather(chosen)
 
     def _read(self, year: str, part: str) -> list[LabelledImage]:
-        stems = _lines(self.require(f"{year}/ImageSets/Main/{part}.txt"))
+        stems = read_lines(self.require(f"{year}/ImageSets/Main/{part}.txt"))
         self.require(f"{year}/JPEGImages")
         folder = self.require(f"{year}/Annotations")
         return to_records((voc.parse(folder / f"{stem}.xml") for stem in stems), self.root / year)
 
     def _read_shot_list(self, file: Path) -> list[LabelledImage]:
-        stems = dict.fromkeys(PureWindowsPath(line).stem for line in _lines(file))
+        stems = dict.fromkeys(PureWindowsPath(line).stem for line in read_lines(file))
         # Only the names of 2012 hold an underscore.
         places = [f"VOC{2012 if '_' in stem else 2007}/Annotations/{stem}.xml" for stem in stems]
         images = to_records((voc.parse(self.require(place)) for place in places), self.root)
         if len(images) < len(stems):
             raise InputError(f"{file}: some of its images are not in {self.root}")
         return images
-
-
-def _lines(file: Path) -> list[str]:
-    with reading(file, "list of images"):
-        return [line.strip() for line in file.read_text("utf-8-sig").splitlines() if line.strip()]
