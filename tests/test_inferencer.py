@@ -111,14 +111,13 @@ def test_eval_prints_no_remarks_on_optional_packages(tmp_path, labelled_set, mes
     assert (done.stdout, done.stderr) == ("", message)
 
 
-def test_finished_results_are_kept_on_ctrl_c(learnt, tmp_path, monkeypatch):
-    def interrupted(images, *args, **kwargs):
-        yield images[0]
-        raise KeyboardInterrupt
+def test_finished_results_are_kept_on_ctrl_c(learnt, tmp_path):
+    def interrupt(stage, done, total):
+        if (stage, done) == ("Detecting", 1):
+            raise KeyboardInterrupt
 
-    monkeypatch.setattr("kfsod.runtime.detector.tracked", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        learnt([PHOTOS[NEW_STARFISH].path, PHOTOS[1].path], out_dir=tmp_path)
+        learnt([PHOTOS[NEW_STARFISH].path, PHOTOS[1].path], out_dir=tmp_path, progress=interrupt)
     assert len(json.loads((tmp_path / "detections.json").read_text())["images"]) == 1
 
 

@@ -1,140 +1,141 @@
-"""Exports, drawing, and the analyses that learn and eval print."""
+"""Exports, drawing, and the analyses that inspect, learn and eval print."""
 
-import csv
 import json
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
-import yaml
+from pycocotools.coco import COCO
 from torch.nn.functional import normalize
 
+import samples
 import toy
+from kfsod.cli import main
 from kfsod.core.detections import Detections
-from kfsod.errors import InputError
+from kfsod.core.images import read_image
+from kfsod.core.labelled import read_pixels
 from kfsod.evaluation.report import Report
-from kfsod.formats.drawing import draw, font_for
+from kfsod.formats.drawing import colour, draw, font_for
 from kfsod.formats.label_sets import read_labels
-from kfsod.formats.output_folder import OutputFolder
 from kfsod.learning.review import find_suspects
+from stand_in import NAMES, StandIn, rows
 from test_metrics import result
 
-NAMES = ("=1+1", '../<кот> & "$x^$", 猫')
+FORMATS = ["voc", "yolo", "csv", "label-studio"]
+TRIANGLES = tuple(np.float32([(x0, y0), (x1, y0), (x0, y1)]) for x0, y0, x1, y1 in toy.BOXES)
 
 
-def detections():
-    return Detections(np.float32(toy.BOXES), np.float32([0.9, 0.5]), np.array([0, 1]))
-
-
-def run(inputs, folder, formats=(), names=NAMES, pictures=True):
-    output = OutputFolder(folder, formats)
-    for image in output.open(inputs):
-        picture = draw(np.zeros((64, 96, 3), np.uint8), detections(), names)
-        output.add(image, (96, 64), detections(), names, dict(drawn=picture) if pictures else {})
-    output.write(names)
-
-
-def listed(folder):
-    content = json.loads((folder / "detections.json").read_text("utf-8"))
-    return [image["file_name"] for image in content["images"]]
-
-
-@pytest.mark.parametrize("export", ["detections.json", "voc", "yolo"])
-def test_exports_read_back_as_typed(tmp_path, export):
-    run(toy.picture(tmp_path / "in/a.png"), tmp_path / "out", ["voc", "yolo"])
-    if export == "yolo":
-        toy.picture(tmp_path / "out/yolo/images/a.png")
-    (record,) = read_labels(tmp_path / "out" / export, image_root=tmp_path / "in")
+@pytest.mark.parametrize("outlines", [None, TRIANGLES])
+@pytest.mark.parametrize("export", ["detections.json", "voc", "yolo", "label-studio"])
+def test_exports_read_back_as_typed_with_the_photo(tmp_path, export, outlines):
+    photo = toy.picture(tmp_path / "in/a #1+ü.tif")
+    StandIn(outlines=outlines)(photo, out_dir=tmp_path / "out", formats=FORMATS)
+    (record,) = read_labels(tmp_path / "out" / export)
     assert record.names == NAMES
     np.testing.assert_allclose(record.boxes, toy.BOXES, atol=0.01)
+    np.testing.assert_array_equal(read_pixels(record), read_image(photo))
 
 
 def test_a_spreadsheet_gets_text_and_no_formula(tmp_path):
-    run(toy.picture(tmp_path / "@a.png"), tmp_path / "out", ["csv"])
-    with (tmp_path / "out/detections.csv").open(encoding="utf-8-sig", newline="") as file:
-        rows = [(row["file_name"], row["class"]) for row in csv.DictReader(file)]
-    assert rows == [("'@a.png", "'=1+1"), ("'@a.png", NAMES[1])]
+    StandIn()(toy.picture(tmp_path / "@a.png"), out_dir=tmp_path / "out", formats=["csv"])
+    table = [row[:2] for row in rows(tmp_path / "out/detections.csv")[1:]]
+    assert table == [["'@a.png", "'=1+1"], ["'@a.png", NAMES[1]]]
+    counts = [["file_name", "'=1+1", NAMES[1]], ["'@a.png", "1", "1"]]
+    assert rows(tmp_path / "out/counts.csv") == counts
+    assert read_labels(tmp_path / "out/detections.csv", image_root=tmp_path)[0].names == NAMES
 
 
-def test_images_of_one_name_keep_their_own_outputs_and_a_rerun_skips_them(tmp_path):
-    names = ["x/a.jpg", "x/a.png", "y/a.jpg"]
-    for name in names:
-        toy.picture(tmp_path / name)
+def test_outlines_are_returned_stored_and_exported(tmp_path):
+    photo, detector = toy.picture(tmp_path / "a.jpg"), StandIn(outlines=TRIANGLES)
     for _ in range(2):
-        run(tmp_path, tmp_path, ["voc"])
-        assert listed(tmp_path) == names
-        assert len(list(tmp_path.glob("drawn/*/*"))) == len(list(tmp_path.glob("voc/*/*"))) == 3
+        (prediction,) = detector(photo, out_dir=tmp_path / "out", formats=["yolo"])["predictions"]
+        assert prediction["outlines"] == [triangle.tolist() for triangle in TRIANGLES]
+    coco = COCO(tmp_path / "out/detections.json")
+    for annotation, triangle in zip(coco.anns.values(), TRIANGLES, strict=True):
+        assert annotation["area"] == cv2.contourArea(triangle)
+        assert coco.annToMask(annotation).sum() == pytest.approx(annotation["area"], rel=0.05)
+    polygons = np.loadtxt(tmp_path / "out/yolo/labels/a.txt")[:, 1:].reshape(2, 3, 2)
+    np.testing.assert_allclose(polygons * (96, 64), TRIANGLES, atol=0.01)
 
 
-def test_inputs_and_other_peoples_files_are_never_overwritten(tmp_path):
-    image = toy.picture(tmp_path / "theirs/drawn/a.jpg")
-    with pytest.raises(InputError, match="not ours to overwrite"):
-        run(toy.picture(tmp_path / "a.png"), tmp_path / "theirs")
-    run(image, tmp_path / "ours")
-    with pytest.raises(InputError, match="would be overwritten"):
-        run(tmp_path / "ours/drawn", tmp_path / "ours")
+def test_label_studio_gets_the_scores(tmp_path):
+    StandIn()(np.full((64, 96, 3), 204, np.uint8), out_dir=tmp_path, formats=["label-studio"])
+    (task,) = json.loads((tmp_path / "label-studio/tasks.json").read_bytes())
+    assert [region["score"] for region in task["predictions"][0]["result"]] == [0.8, 0.5]
+    assert (tmp_path / task["data"]["image"].partition("?d=")[2]).is_file()
 
 
-@pytest.mark.parametrize("name", ["voc/a.xml", "drawn/a.jpg", "detections.json"])
-def test_a_rerun_keeps_what_the_user_corrected(tmp_path, name):
-    image = toy.picture(tmp_path / "a.jpg")
-    run(image, tmp_path / "out", ["voc"])
-    file = toy.write(tmp_path / "out" / name, "corrected")
-    with pytest.raises(InputError, match=f"{file.name}: .* not ours"):
-        run(image, tmp_path / "out", ["voc"])
-    assert file.read_text() == "corrected"
+def drawn(boxes, outlines=None):
+    count = len(boxes)
+    found = Detections(np.float32(boxes), np.ones(count), np.arange(count) % 2, outlines)
+    return np.asarray(draw(np.zeros((400, 600, 3), np.uint8), found, ["cell", "кот"]))
 
 
-def test_a_loop_of_runs_gives_what_one_run_does(tmp_path):
-    images = [toy.picture(tmp_path / name) for name in ("é\n.jpg", "b.jpg")]
-    images += [np.zeros((64, 96, 3), np.uint8)] * 2
-    run(images, tmp_path / "once", ["voc", "yolo", "csv"])
-    for image, formats in zip(images, (["voc"], [], ["yolo", "csv"], []), strict=True):
-        run(image, tmp_path / "loop", formats)
-    once, loop = (
-        {file.relative_to(folder): file.read_bytes() for file in folder.rglob("[!.]*.*")}
-        for folder in (tmp_path / "once", tmp_path / "loop")
-    )
-    assert loop == once and len(once) == 3 * 4 + 3
+@pytest.mark.parametrize("side", [3, 12])
+def test_captions_hide_no_small_object(side):
+    corners = [(100 + 18 * x, 100 + 18 * y) for x in range(side) for y in range(side)]
+    picture = drawn([(x, y, x + 14, y + 14) for x, y in corners] + [(90, 90, 500, 380)])
+    assert not any(picture[y + 2 : y + 13, x + 2 : x + 13].any() for x, y in corners)
+    legend = picture[:40, :40].reshape(-1, 3).tolist()
+    assert list(colour(0)) in legend, "the boxes without a caption are named"
 
 
-def test_later_runs_keep_namesakes_other_classes_and_corrections(tmp_path):
-    out = tmp_path / "out"
-    run(toy.picture(tmp_path / "x/a.jpg"), out, ["voc", "yolo"], names=("m", "n"))
-    corrected = toy.write(out / "voc/a.xml", "corrected")
-    run(toy.picture(tmp_path / "y/a.jpg"), out, names=("k", "m"))
-    records = read_labels(out / "detections.json", image_root=tmp_path)
-    assert listed(out) == ["x/a.jpg", "y/a.jpg"]
-    assert [record.names for record in records] == [("m", "n"), ("k", "m")]
-    assert yaml.safe_load((out / "yolo/data.yaml").read_text())["names"] == {0: "m", 1: "n", 2: "k"}
-    assert corrected.read_text() == "corrected" and len(list(out.rglob("*.jpg"))) == 2
-
-
-def test_searching_an_image_again_replaces_all_its_results(tmp_path):
-    image, out = toy.picture(tmp_path / "a.jpg"), tmp_path / "out"
-    run(image, out, ["voc", "csv"], names=("old", "older"))
-    run(image, out, names=("new", "newer"), pictures=False)
-    texts = [file.read_text("utf-8") for file in out.rglob("[!.]*.*")]
-    assert len(texts) == 3 and all("newer" in text and "older" not in text for text in texts)
-
-
-def test_without_its_detections_a_folder_starts_afresh(tmp_path):
-    run(toy.picture(tmp_path / "a.jpg"), tmp_path / "out")
-    (tmp_path / "out/detections.json").unlink()
-    run(toy.picture(tmp_path / "b.jpg"), tmp_path / "out")
-    assert listed(tmp_path / "out") == ["b.jpg"]
-
-
-def test_the_users_images_are_searched_wherever_they_lie(tmp_path):
-    toy.picture(tmp_path / "voc/a.jpg")
-    run(tmp_path, tmp_path)
-    assert listed(tmp_path) == ["a.jpg"]
+def test_a_lone_box_gets_its_caption_and_its_outline():
+    picture = drawn([(100, 100, 300, 300)], (np.float32([(100, 100), (300, 100), (100, 300)]),))
+    assert picture[88:98, 100:130].any() and not picture[:80].any()
+    assert tuple(picture[200, 200]) == colour(0)
 
 
 def test_names_are_drawn_only_with_a_font_that_has_them():
     assert Path(font_for("кот ψ é")).is_file()
     assert font_for("\U0010fffd") is None
+
+
+@pytest.mark.parametrize("is_zipped", [False, True])
+def test_inspect_shows_what_is_read(tmp_path, capsys, is_zipped):
+    for part in ("train", "test"):
+        toy.picture(tmp_path / "set" / part / f"{part}.jpg")
+        gone = dict(id=9, file_name="gone.jpg")
+        samples.coco(
+            tmp_path / "set" / part, f"{part}.jpg", lambda c, x=gone: c["images"].append(x)
+        )
+    source = tmp_path / "set"
+    source = shutil.make_archive(source, "zip", source) if is_zipped else str(source)
+    for part in ("train", "test"):
+        assert main(["inspect", source, "--part", part, "--out", str(tmp_path / "set/out")]) == 0
+        printed = capsys.readouterr().out
+        assert f"Format: COCO\nPart: {part}" in printed and "gone.jpg" in printed
+        assert "| кот / cat | 1     |" in printed
+    coco = COCO(tmp_path / "set/out/labels.json")
+    file = Path(coco.imgs[1]["file_name"])
+    assert file.is_absolute() and file.read_bytes() == (tmp_path / "set/test/test.jpg").read_bytes()
+    assert [one["bbox"] for one in coco.anns.values()] == [[8, 8, 32, 40], [52, 16, 36, 40]]
+    assert [one.name for one in (tmp_path / "set/out/labelled").iterdir()] == ["test.jpg"]
+
+
+def test_inspect_names_what_learning_would_refuse_and_spares_the_labels(tmp_path, capsys):
+    toy.picture(tmp_path / "a.jpg", size=(200, 100))
+    labels = samples.coco(tmp_path).read_bytes()
+    assert main(["inspect", str(tmp_path)]) == 1
+    assert "200 x 100 but its labels say 96 x 64" in capsys.readouterr().out
+    assert main(["inspect", str(tmp_path), "--out", str(tmp_path)]) == 1
+    assert "not ours" in capsys.readouterr().err
+    assert (tmp_path / "labels.json").read_bytes() == labels
+
+
+def test_inspect_loads_nothing_slow(tmp_path):
+    toy.picture(tmp_path / "a.jpg")
+    code = (
+        "import sys; from kfsod.cli import main; assert main(sys.argv[1:]) == 0; "
+        "assert not {'torch', 'matplotlib', 'av', 'tifffile'} & sys.modules.keys()"
+    )
+    arguments = ["inspect", samples.voc(tmp_path), "--out", tmp_path / "out"]
+    assert subprocess.run([sys.executable, "-c", code, *arguments]).returncode == 0
 
 
 def test_errors_are_told_apart(tmp_path):

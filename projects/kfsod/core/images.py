@@ -88,6 +88,11 @@ def decode_image(content: bytes, name: str) -> np.ndarray:
         return _pixels(_open(io.BytesIO(content), name), name)
 
 
+def encode_image(pixels: np.ndarray, suffix: str) -> bytes:
+    """The content of a ".png" or a ".jpg" file."""
+    return cv2.imencode(suffix, pixels)[1].tobytes()
+
+
 def from_pillow(image: Image.Image) -> np.ndarray:
     """The pixels of a PIL image, by the same rules as for a file."""
     name = "a PIL image"

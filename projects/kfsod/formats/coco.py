@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from kfsod import __version__
 from kfsod.core.labelled import LabelledImage
 from kfsod.errors import InputError
 
-from .entry import Box, Entry, Origin, Turn, as_name, as_size, bounds, reading
+from .entry import MODEL_LABELLED, Box, Entry, Origin, Turn, as_name, as_size, bounds, reading
+from .exports import Detected, Export, FoundObject, Listing, Outline, Overview, json_array, to_json
 
 NAME = "COCO"
+DETECTIONS = "detections.json"
 
 
 def recognises(content: Any) -> bool:
@@ -104,23 +107,77 @@ def to_coco(
     """A COCO data set, with its annotations in the order of the images and their boxes."""
     annotations: list[dict] = []
     for image_id, image in enumerate(images, start=1):
-        rows = zip(image.boxes.tolist(), image.labels(classes), image.ignored, strict=True)
-        for (x0, y0, x1, y1), label, ignored in rows:
-            annotations.append(
-                dict(
-                    id=len(annotations) + 1,
-                    image_id=image_id,
-                    category_id=int(label) + 1,
-                    bbox=[x0, y0, x1 - x0, y1 - y0],
-                    area=(x1 - x0) * (y1 - y0),
-                    iscrowd=int(ignored),
-                )
-            )
+        rows = zip(image.boxes.tolist(), image.labels(classes).tolist(), image.ignored, strict=True)
+        for box, label, ignored in rows:
+            annotations.append(_annotation(len(annotations) + 1, image_id, label, box, ignored))
+    named = enumerate(zip(images, file_names, strict=True), start=1)
     return dict(
-        images=[
-            dict(id=index, file_name=name, width=image.size[0], height=image.size[1])
-            for index, (image, name) in enumerate(zip(images, file_names, strict=True), start=1)
-        ],
-        categories=[dict(id=index, name=name) for index, name in enumerate(classes, start=1)],
+        info={},
+        licenses=[],
+        images=[_image(number, name, image.size) for number, (image, name) in named],
+        categories=_categories(classes),
         annotations=annotations,
     )
+
+
+def _categories(classes: Sequence[str]) -> list[dict]:
+    return [dict(id=i, name=name, supercategory="") for i, name in enumerate(classes, start=1)]
+
+
+def _image(number: int, file_name: str, size: tuple[int, int]) -> dict[str, Any]:
+    return dict(id=number, file_name=file_name, width=size[0], height=size[1])
+
+
+def _annotation(
+    number: int, image_id: int, label: int, box: Sequence[float], is_crowd: bool = False
+) -> dict[str, Any]:
+    x0, y0, x1, y1 = box
+    return dict(
+        id=number,
+        image_id=image_id,
+        category_id=label + 1,
+        bbox=[x0, y0, x1 - x0, y1 - y0],
+        area=(x1 - x0) * (y1 - y0),
+        segmentation=[],
+        iscrowd=int(is_crowd),
+    )
+
+
+def _detections(overview: Overview) -> Listing:
+    info = dict(description=MODEL_LABELLED, version=__version__, photo_folder=overview.photo_folder)
+    head = to_json(dict(info=info, licenses=[], categories=_categories(overview.classes)))
+    labels = {name: label for label, name in enumerate(overview.classes)}
+
+    def annotations(image: Detected, before: int) -> list[dict]:
+        numbered = enumerate(image.objects, start=before + 1)
+        return [_scored(number, image.id, labels[one.name], one) for number, one in numbered]
+
+    images = json_array(head.removesuffix("}") + ',\n"images": [', _searched_image)
+    return Listing([images, json_array('\n], "annotations": [', annotations)], "]}\n")
+
+
+def _searched_image(image: Detected, before: int) -> list[dict]:
+    content = _image(image.id, image.file_name, image.size)
+    if image.file_size is not None:
+        content.update(file_size=image.file_size)
+    if image.frame:
+        content.update(video=image.source_name, frame=image.frame.number, time=image.frame.time)
+    return [content]
+
+
+def _scored(number: int, image_id: int, label: int, found: FoundObject) -> dict[str, Any]:
+    content = _annotation(number, image_id, label, found.box)
+    if found.polygon:
+        polygon = [round(value, 2) for point in found.polygon for value in point]
+        content.update(segmentation=[polygon], area=_polygon_area(found.polygon))
+    box = [round(value, 2) for value in content["bbox"]]
+    return content | dict(bbox=box, area=round(content["area"], 2), score=round(found.score, 4))
+
+
+def _polygon_area(points: Outline) -> float:
+    """By the shoelace formula."""
+    sides = zip(points, [*points[1:], points[0]], strict=True)
+    return abs(sum(x0 * y1 - x1 * y0 for (x0, y0), (x1, y1) in sides)) / 2
+
+
+EXPORT = Export(listings={DETECTIONS: _detections})

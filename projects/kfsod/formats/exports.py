@@ -1,100 +1,171 @@
-"""Detections in the formats that labelling tools import."""
+"""What the writers share: one image's results, and the files that make up a format."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import PurePosixPath
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-import yaml
+from .video import Frame
 
-from kfsod import __version__
-from kfsod.core.labelled import LabelledImage
-from kfsod.formats.coco import to_coco
+#: A polygon's (x, y) points.
+Outline = list[list[float]]
+
+
+class FoundObject(NamedTuple):
+    name: str
+    box: list[float]
+    score: float
+    outline: Outline | None
+
+    @property
+    def polygon(self) -> Outline | None:
+        """The outline, if it encloses anything."""
+        return self.outline if self.outline and len(self.outline) >= 3 else None
 
 
 class Detected(NamedTuple):
-    """One image's detections.
+    """The results of one image, or of one frame of a video.
 
     Attributes:
-        record: The boxes and their classes. Its path is the image's ``file_name``.
-        scores: Of each box.
+        id: A number that no other has.
+        source: The photo or video, as a path from the output folder, if it is a file.
+        source_name: That file, as a path from the folder that holds all the photos.
+        file_size: That file's bytes, if they are known.
+        frame: Which frame of the video it is.
         stem: A relative path without a suffix, unique among the images, for per-image files.
+        size: (width, height).
+        classes: Those that it was searched for.
+        objects: What was found, best first.
     """
 
-    record: LabelledImage
-    scores: list[float]
+    id: int
+    source: str | None
+    source_name: str | None
+    file_size: int | None
+    frame: Frame | None
     stem: str
+    size: tuple[int, int]
+    classes: Sequence[str]
+    objects: list[FoundObject]
 
-    def rows(self) -> Iterator[tuple[str, list[float], float]]:
-        return zip(self.record.names, self.record.boxes.tolist(), self.scores, strict=True)
+    @property
+    def file_name(self) -> str:
+        """The image's name in the label files."""
+        if self.frame:
+            return f"{self.source_name}/frame_{self.frame.number:06}.jpg"
+        return self.source_name or f"{self.stem}.jpg"
 
-
-#: Each yields (path below the output folder, text).
-Exporter = Callable[[Sequence[Detected], Sequence[str]], Iterator[tuple[str, str]]]
-
-
-def coco(images: Sequence[Detected], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
-    records = [image.record for image in images]
-    content = to_coco(records, classes, [record.path.as_posix() for record in records])
-    scores = (score for image in images for score in image.scores)
-    for annotation, score in zip(content["annotations"], scores, strict=True):
-        annotation["bbox"] = [round(value, 2) for value in annotation["bbox"]]
-        annotation.update(area=round(annotation["area"], 2), score=round(score, 4))
-    info = dict(description="Model-labelled by kfsod", version=__version__)
-    yield "detections.json", json.dumps(dict(info=info, **content), ensure_ascii=False)
+    def fractions(self, points: Sequence[Sequence[float]]) -> list[float]:
+        """(x, y) points as x, y, x, y and so on, in fractions of the image's size."""
+        pairs = (pair for point in points for pair in zip(point, self.size, strict=True))
+        return [min(max(value / side, 0), 1) for value, side in pairs]
 
 
-def table(images: Sequence[Detected], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["file_name", "class", "score", "xmin", "ymin", "xmax", "ymax"])
-    for image in images:
-        for name, box, score in image.rows():
-            cells = map(_as_text, (image.record.path.as_posix(), name))
-            writer.writerow([*cells, f"{score:.4f}", *(f"{value:.2f}" for value in box)])
-    yield "detections.csv", "\ufeff" + text.getvalue()  # The mark tells Excel that it is UTF-8.
+class Overview(NamedTuple):
+    """What is true of all the results in a folder.
+
+    Attributes:
+        classes: In the order that numbers them.
+        photo_folder: The deepest folder that holds all the photos, from the output folder.
+        has_frames: Whether any result is from a video.
+    """
+
+    classes: list[str]
+    photo_folder: str
+    has_frames: bool
 
 
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+class Section(NamedTuple):
+    """A stretch of a file that grows with every image.
+
+    Attributes:
+        opening: The text before its first item.
+        items: Gives an image's items, given how many precede them. Each is whole lines.
+        separator: The text between two items, which starts the later one's line.
+    """
+
+    opening: str
+    items: Callable[[Detected, int], list[str]]
+    separator: str = ""
 
 
-def yolo(images: Sequence[Detected], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
-    yield "yolo/data.yaml", yaml.safe_dump(dict(names=dict(enumerate(classes))), allow_unicode=True)
-    for image in images:
-        width, height = image.record.size
-        lines = [
-            f"{classes.index(name)} {(x0 + x1) / 2 / width:.6f} {(y0 + y1) / 2 / height:.6f} "
-            f"{(x1 - x0) / width:.6f} {(y1 - y0) / height:.6f}\n"
-            for name, (x0, y0, x1, y1), _ in image.rows()
-        ]
-        yield f"yolo/labels/{image.stem}.txt", "".join(lines)
+class Listing(NamedTuple):
+    """A file that lists all the images. Only white space may be added between its sections."""
+
+    sections: Sequence[Section]
+    closing: str = ""
 
 
-def voc(images: Sequence[Detected], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
-    for image in images:
-        width, height = image.record.size
-        root = ElementTree.Element("annotation")
-        _add(root, filename=PurePosixPath(image.record.path).name)
-        _add(ElementTree.SubElement(root, "size"), width=width, height=height, depth=3)
-        for name, box, score in image.rows():
-            x0, y0, x1, y1 = map(round, box)
-            element = ElementTree.SubElement(root, "object")
-            _add(element, name=name, difficult=0, score=f"{score:.4f}")
-            corners = dict(xmin=min(x0 + 1, x1), ymin=min(y0 + 1, y1), xmax=x1, ymax=y1)
-            _add(ElementTree.SubElement(element, "bndbox"), **corners)
-        ElementTree.indent(root)
-        yield f"voc/{image.stem}.xml", ElementTree.tostring(root, "unicode")
+class Export(NamedTuple):
+    """The files of one format, by their paths in the output folder.
+
+    Attributes:
+        listings: The files that list all the images.
+        settings: The small files that depend only on the classes.
+        image_file: The path of each image's own file, with braces for its stem.
+        image_text: That file's content.
+        photos: The folder in which the format's tool expects the images.
+        numbers_classes: Whether those files give classes by their number.
+        cache: A file in which the tool remembers the labels, even after they have changed.
+    """
+
+    listings: dict[str, Callable[[Overview], Listing]] = {}  # noqa: RUF012
+    settings: dict[str, Callable[[Sequence[str]], str]] = {}  # noqa: RUF012
+    image_file: str = ""
+    image_text: Callable[[Detected, Sequence[str]], str] | None = None
+    photos: str = ""
+    numbers_classes: bool = False
+    cache: str = ""
+
+    @property
+    def shared_files(self) -> list[str]:
+        return [*self.listings, *self.settings]
+
+    @property
+    def top(self) -> str:
+        """The file or folder that holds, or stands for, the whole export."""
+        return [*self.shared_files, self.image_file][0].partition("/")[0]
 
 
-def _add(parent: ElementTree.Element, **fields: object) -> None:
-    for tag, value in fields.items():  # XML has no way to write control characters.
-        ElementTree.SubElement(parent, tag).text = re.sub(r"[\x00-\x08\x0b-\x1f]", " ", str(value))
+# Browsers and Ultralytics both open these as they are.
+_COPIED_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
 
 
-EXPORTERS: dict[str, Exporter] = dict(coco=coco, csv=table, yolo=yolo, voc=voc)
+def is_copied(source: str) -> bool:
+    return source.lower().endswith(_COPIED_SUFFIXES)
+
+
+def photo_suffix(source: str | None, is_frame: bool) -> str:
+    """The suffix under which an export holds an image. Photos lose nothing on the way."""
+    if source is None or is_frame:
+        return ".jpg"
+    return "." + source.rpartition(".")[2].lower() if is_copied(source) else ".png"
+
+
+def other_photo_suffixes(suffix: str) -> Iterator[str]:
+    return (other for other in _COPIED_SUFFIXES if other != suffix)
+
+
+def encode(text: str) -> bytes:
+    """UTF-8, with an escape for each byte of a file name that is in another encoding."""
+    return text.encode(errors="backslashreplace")
+
+
+def to_json(content: object) -> str:
+    return json.dumps(content, ensure_ascii=False)
+
+
+def json_array(opening: str, items: Callable[[Detected, int], list[dict]]) -> Section:
+    """The items of an array that `opening` opens, one to a line."""
+
+    def lines(image: Detected, before: int) -> list[str]:
+        return [to_json(item) + "\n" for item in items(image, before)]
+
+    return Section(opening + "\n", lines, ",")
+
+
+def to_xml(root: ElementTree.Element) -> str:
+    ElementTree.indent(root)
+    # XML has no way to write control characters.
+    return re.sub(r"[\x00-\x08\x0b-\x1f]", " ", ElementTree.tostring(root, "unicode")) + "\n"

@@ -88,6 +88,7 @@ class _Finder:
         self._names_in = cache(self._list_names)
         self._fit = cache(self._measure_fit)
         self._is_elsewhere = cache(self._check_elsewhere)
+        self._real_path = cache(Path.resolve)
         self._folder_of = lru_cache(maxsize=1)(lambda file: Path(os.path.abspath(file.parent)))
 
     def find(self, entries: Sequence[Entry]) -> list[Path | None]:
@@ -98,7 +99,9 @@ class _Finder:
         label_folder = self._folder_of(entry.file)
         if entry.origin and not self._is_given:
             written_folder, name = _split(entry.origin.path)
-            address = _Address(label_folder, written_folder, None)
+            # The path starts from where the output folder really is, whatever link leads there.
+            whole = os.path.normpath(self._real_path(label_folder) / written_folder)
+            address = _Address(label_folder, whole, None)
             match = self._exact(entry, address, name, 0)
             # Once the labels have moved, the same path may lead to another photo.
             size = entry.origin.file_size

@@ -16,7 +16,7 @@ from kfsod.errors import InputError
 
 from . import coco, crops, cvat, label_studio, labelme, table, voc, yolo
 from .entry import Entry, Group, Notes, first_few, load_json, read_text
-from .own_files import OwnFiles
+from .own_files import OwnFiles, with_origins
 from .parts import (
     TEST_PARTS,
     TRAIN_PARTS,
@@ -116,15 +116,15 @@ def _read(
 ) -> LabelSet:
     """Read the groups of one format."""
     format_, notes = groups[0].format, Notes()
+    part, entries = read_part(groups, parts, source, notes)
     for remark, things in common.remarks.items():
         notes.add(remark, *things)
-    part, entries = read_part(groups, parts, source, notes)
     if format_ not in (*_PER_IMAGE_FORMATS, yolo.NAME, crops.NAME):
         _require_one_file_per_folder(entries, format_)
     if part is None and not is_folder(source):  # The name of val.json helps to find its images.
         named = part_in_file_name(source) or part_named(source.parent.name)
         entries = [entry._replace(part=named) for entry in entries] if named else entries
-    checked = check_entries(entries, _set_folder(source), image_root, notes)
+    checked = check_entries(with_origins(entries), _set_folder(source), image_root, notes)
     all_parts = list(dict.fromkeys(group.part for group in groups if group.part))
     return LabelSet(format_, part, all_parts, _one_record_per_image(checked), notes)
 
@@ -165,8 +165,13 @@ def _folder_groups(folder: Path, notes: Notes) -> list[Group]:
     results = sorted(set(everything) - set(files))
     groups, unknown = _label_groups(folder, files, notes)
     if not groups and own_files.is_output_folder(folder):  # Then its results are what is meant.
-        files = [file for file in everything if not own_files.is_drawn(file.parent, file.name)]
-        return _label_groups(folder, files, notes)[0] or _no_labels(folder, [])
+        groups, _ = _label_groups(folder, everything, notes)
+        if len(formats := dict.fromkeys(group.format for group in groups)) > 1:
+            raise InputError(
+                f"{folder}: holds results as {', '.join(formats)}; give the file or folder that "
+                "you corrected, such as detections.json"
+            )
+        return groups or _no_labels(folder, [])
     results = [file for file in results if file.name == "detections.json"]
     notes.add("skipped results of kfsod, which are read only when named", *results)
     if groups:

@@ -1,16 +1,32 @@
 """Label Studio's JSON: a list of tasks, each an image with regions in percent of its size."""
 
+import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
+from xml.etree.ElementTree import Element, SubElement
 
+from kfsod import __version__
 from kfsod.core.images import is_image
 
 from .entry import Box, Entry, Notes, Turn, around, as_name, as_size, bounds, reading
+from .exports import (
+    Detected,
+    Export,
+    FoundObject,
+    Listing,
+    Overview,
+    json_array,
+    photo_suffix,
+    to_xml,
+)
 
 NAME = "Label Studio JSON"
 
+_PHOTOS = "label-studio/images"
 # Label Studio puts this before the name of an uploaded file.
 _UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")
 
@@ -122,3 +138,51 @@ def _shape(region: dict) -> tuple[tuple[float, ...], Turn | None] | None:
     if region.get("points"):
         return bounds(region["points"]), None
     return None
+
+
+def _config(classes: Sequence[str]) -> str:
+    """The labelling interface that the tasks are written for."""
+    view = Element("View")
+    SubElement(view, "Image", name="image", value="$image", zoom="true")
+    labels = SubElement(view, "RectangleLabels", name="label", toName="image")
+    for name in classes:
+        SubElement(labels, "Label", value=name)
+    return to_xml(view)
+
+
+def _tasks(overview: Overview) -> Listing:
+    return Listing([json_array("[", _task)], "]\n")
+
+
+def _task(image: Detected, before: int) -> list[dict]:
+    photo = f"{_PHOTOS}/{image.stem}{photo_suffix(image.source, image.frame is not None)}"
+    data = dict(image=f"/data/local-files/?d={quote(os.fsencode(photo))}")
+    results = [_result(image, number, found) for number, found in enumerate(image.objects)]
+    prediction: dict[str, Any] = dict(model_version=f"kfsod {__version__}", result=results)
+    if results:
+        prediction.update(score=round(fmean(found.score for found in image.objects), 4))
+    return [dict(data=data, predictions=[prediction])]
+
+
+def _result(image: Detected, number: int, found: FoundObject) -> dict[str, Any]:
+    corners = image.fractions([found.box[:2], found.box[2:]])
+    x0, y0, x1, y1 = (round(100 * value, 4) for value in corners)
+    box = dict(x=x0, y=y0, width=round(x1 - x0, 4), height=round(y1 - y0, 4), rotation=0)
+    return dict(
+        id=f"{image.id}-{number}",
+        type="rectanglelabels",
+        from_name="label",
+        to_name="image",
+        original_width=image.size[0],
+        original_height=image.size[1],
+        image_rotation=0,
+        value=box | dict(rectanglelabels=[found.name]),
+        score=round(found.score, 4),
+    )
+
+
+EXPORT = Export(
+    listings={"label-studio/tasks.json": _tasks},
+    settings={"label-studio/config.xml": _config},
+    photos=_PHOTOS,
+)

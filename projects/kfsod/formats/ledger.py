@@ -2,66 +2,115 @@
 
 import hashlib
 import json
-from collections import defaultdict
+import shutil
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from kfsod.errors import InputError
 from kfsod.files import atomic
 
-# One line for each file written, before it is written: its hash and its name.
-_FILE = ".kfsod-output"
+from . import first_release
+from .database import Database, peek
+
+_DIGEST_LENGTH = 16
+_BLOCK_BYTES = 1 << 20
+
+#: What a file is known by: its digest or, for a file that grows, its `line_sum`.
+Mark = str | int
 
 
 class Ledger:
-    """Knows which files below `folder` are as it wrote them. Names are relative to the folder."""
+    """Knows which files of a folder are as it wrote them. Names are relative to the folder.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._digests: dict[str, list[str]] = defaultdict(list)
-        if (folder / _FILE).exists():
-            for line in (folder / _FILE).read_text("ascii", "replace").splitlines():
-                digest, _, key = line.partition(" ")
-                self._digests[key].append(digest)
+    A file's next mark is recorded before the file is written, so a kill at any moment leaves a
+    file that is known. The database must be locked.
+    """
 
-    def knows(self, name: str) -> bool:
-        """Whether anything was ever saved as `name`."""
-        return bool(self._digests[_key(name)])
+    def __init__(self, database: Database) -> None:
+        self.folder, self._database = database.folder, database
+
+    def marks(self, name: str) -> list[Mark]:
+        """What the file may be, the latest last. There is none if it was never written."""
+        query = "SELECT marks FROM files WHERE name = ?"
+        row = self._database.run(query, json.dumps(name)).fetchone()
+        return json.loads(row[0]) if row else []
+
+    def record(self, name: str, *marks: Mark) -> None:
+        self._database.run("REPLACE INTO files VALUES (?, ?)", json.dumps(name), json.dumps(marks))
+
+    def announce(self, name: str, *marks: Mark) -> None:
+        """Record what a file that is free is about to become."""
+        self.record(name, self._present_mark(name) or "", *marks)
+        self._database.commit()
+
+    def is_free(self, name: str) -> bool:
+        """Whether the file is absent, or as it was written."""
+        return self._present_mark(name) is not None
 
     def require_free(self, name: str) -> None:
-        """Refuse if the file exists, and is not as it was written."""
-        file, digests = self.folder / name, self._digests[_key(name)]
-        if file.exists() and not (file.is_file() and _digest(file.read_bytes()) in digests):
+        if not self.is_free(name):
             raise InputError(
-                f"{file}: {'was edited' if digests else 'exists'}, and is not ours to overwrite. "
-                "Move it, or choose another output folder"
+                f"{self.folder / name}: {'was edited' if self.marks(name) else 'exists'}, and is "
+                "not ours to overwrite. Move it, or choose another output folder"
             )
 
-    def is_latest(self, name: str, content: bytes) -> bool:
-        """Whether `content` was the last to be saved as `name`, whatever became of it since."""
-        return self._digests[_key(name)][-1:] == [_digest(content)]
+    def save(self, name: str, content: bytes) -> bool:
+        """Write a file unless the user has made or changed it. Say whether it has the content."""
+        file, mark = self.folder / name, hashlib.sha256(content).hexdigest()[:_DIGEST_LENGTH]
+        if file.is_file() and file_digest(file) == mark:
+            return True
+        if not self.is_free(name):
+            return False
+        self.announce(name, mark)
+        with atomic(file, durable=False) as temporary:
+            temporary.write_bytes(content)
+        return True
 
-    def save(self, name: str, content: bytes) -> None:
+    def replace(self, name: str, content: bytes) -> None:
+        """As `save`, but refuse if that fails."""
+        if not self.save(name, content):
+            self.require_free(name)
+
+    def move_in(self, name: str, finished: Path) -> None:
         self.require_free(name)
-        with (self.folder / _FILE).open("a") as ledger:
-            ledger.write(f"\n{_digest(content)} {_key(name)}")
-        self._digests[_key(name)].append(_digest(content))
-        with atomic(self.folder / name, durable=False) as partial:
-            partial.write_bytes(content)
+        self.announce(name, file_digest(finished))
+        with atomic(self.folder / name, durable=False) as temporary:
+            shutil.move(finished, temporary)
 
     def remove(self, name: str) -> None:
-        self.require_free(name)
-        (self.folder / name).unlink(missing_ok=True)
+        """Delete a file, unless the user has made or changed it."""
+        if self.is_free(name):
+            (self.folder / name).unlink(missing_ok=True)
+
+    def _present_mark(self, name: str) -> Mark | None:
+        """That of the file as it is: "" if it is absent, and None if it is not known."""
+        file = self.folder / name
+        if not file.exists():
+            return ""
+        marks = self.marks(name) if file.is_file() else []
+        if any(isinstance(mark, int) for mark in marks):
+            with file.open("rb") as lines:
+                if (total := line_sum(lines)) in marks:
+                    return total
+        return digest if any(marks) and (digest := file_digest(file)) in marks else None
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+def file_digest(file: Path) -> str:
+    digest = hashlib.sha256()
+    with file.open("rb") as content:
+        for block in iter(partial(content.read, _BLOCK_BYTES), b""):
+            digest.update(block)
+    return digest.hexdigest()[:_DIGEST_LENGTH]
 
 
-def _key(name: str) -> str:
-    """A name as one line of ASCII."""
-    return json.dumps(name)
+def line_sum(lines: Iterable[bytes]) -> int:
+    """A checksum to which more lines can be added, without reading the others again."""
+    digests = (hashlib.blake2b(line, digest_size=8) for line in map(bytes.strip, lines) if line)
+    return sum(int.from_bytes(digest.digest(), "big") for digest in digests)
 
 
 def written_names(folder: Path) -> frozenset[str]:
     """All that was ever saved below `folder`."""
-    return frozenset(json.loads(key) for key in Ledger(folder)._digests if key)
+    names = [json.loads(name) for (name,) in peek(folder, "SELECT name FROM files")]
+    return frozenset([*names, *first_release.read_ledger(folder)])

@@ -1,167 +1,286 @@
-"""A folder that gathers the results of any number of runs."""
+"""A folder that gathers the results of any number of runs, which may overlap or be killed.
 
-import io
-import json
+An image is finished once its detections are in the folder's database. Every other file is made
+from those, and is made again if it is missing.
+"""
+
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from fractions import Fraction
 from pathlib import Path
+from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from kfsod.core.detections import Detections
-from kfsod.core.labelled import LabelledImage
 from kfsod.errors import InputError
-from kfsod.files import atomic
-from kfsod.formats.entry import reading
 
-from .exports import EXPORTERS, Detected
-from .inputs import ImageInput, as_list, list_images
-from .ledger import Ledger
+from . import first_release
+from .coco import DETECTIONS
+from .database import Database
+from .drawing import to_jpeg
+from .export_files import EXPORTS, ExportFiles, check_formats, photo_content
+from .exports import FoundObject, photo_suffix
+from .ledger import Ledger, file_digest
+from .result_store import ResultStore, Search, Source
+from .staged_video import StagedVideo, remove_abandoned
+from .video import Frame, is_video
 
-# All results so far, from which the label files are made.
-_RESULTS = ".kfsod-results.json"
-_LABELS = dict(coco="detections.json", csv="detections.csv", yolo="yolo", voc="voc")
-_PICTURES = ("drawn", "heat")
-_SHARED_FILES = ("detections.json", "detections.csv", "yolo/data.yaml")
-_IMAGE_FILES = ("drawn/{}.jpg", "heat/{}.jpg", "yolo/labels/{}.txt", "voc/{}.xml")
+#: The kinds of picture. Each is also the name of its folder.
+DRAWN, HEAT = "drawn", "heat"
+_PICTURES = (DRAWN, HEAT)
+# During a run, updating the label files takes no more than one part in so many of its time.
+_UPDATE_SPACING = 10
 
 
-class _Result(NamedTuple):
-    """One image's detections. `source` is its path from the output folder, if it is a file."""
+class Finished(NamedTuple):
+    """What an earlier run left of an image.
 
-    source: str | None
-    size: Sequence[int]
-    boxes: list[list[float]]
-    names: Sequence[str]
-    scores: list[float]
+    Attributes:
+        found: Its detections.
+        pictures: The kinds of picture that it has.
+        has_photos: Whether every export that needs a copy of the image has one.
+    """
+
+    found: Detections
+    pictures: frozenset[str]
+    has_photos: bool
 
 
 class OutputFolder:
-    """Collects detections, and writes them in COCO format and any of `formats`.
+    """Collects detections, and writes them in COCO format, as counts, and in any of `formats`.
 
-    A run adds to the results of earlier ones, and replaces those of the images that it searches
-    again. It is refused if that would overwrite a file that the user made or edited.
+    A run adds to the results of earlier ones, and replaces those of the inputs that it searches
+    again. It is refused if that would overwrite a file that the user made or edited. Any thread
+    may call it. Use it in a ``with`` block, at whose end the label files are up to date.
 
     Args:
         folder: Made if need be.
-        formats: Any of "yolo", "voc" and "csv". Those already in the folder are kept up to date.
+        formats: Any of "yolo", "voc", "csv" and "label-studio". Those already in the folder are
+            kept up to date.
     """
 
     def __init__(self, folder: Path, formats: Sequence[str] = ()) -> None:
-        if unknown := set(formats) - set(EXPORTERS):
-            raise InputError(f"unknown format {unknown.pop()!r}; use {', '.join(EXPORTERS)}")
-        if folder.exists() and not folder.is_dir():
-            raise InputError(f"{folder}: is a file, and the output needs a folder")
-        self.folder, self._ledger = folder, Ledger(folder)
-        self._base = folder.resolve()
-        self._outputs = [(folder / name).resolve() for name in (*_LABELS.values(), *_PICTURES)]
-        self._results: dict[str, _Result] = {}  # By the stem of the image's own files.
-        self._classes: list[str] = []
-        earlier_formats = []
-        # Whoever took detections.json away wants a fresh start.
-        if (folder / _RESULTS).exists() and (folder / _LABELS["coco"]).exists():
-            with reading(folder / _RESULTS, "record of earlier results"):
-                self._classes, earlier_formats, rows = json.loads((folder / _RESULTS).read_bytes())
-                self._results = {stem: _Result(*row) for stem, row in rows.items()}
-        kept = [name for name in earlier_formats if (folder / _LABELS[name]).exists()]
-        self.formats = list(dict.fromkeys(["coco", *kept, *formats]))
-        self._stems = {one.source: stem for stem, one in self._results.items() if one.source}
-        self._taken = {stem.casefold() for stem in self._results}
-        self._added: set[str] = set()
+        check_formats(formats)
+        self.folder, self._database = folder, Database(folder)
+        self._ledger, self._store = Ledger(self._database), ResultStore(self._database)
+        self._exports = ExportFiles(self._database, self._store)
+        self._videos: dict[tuple[Source, str], StagedVideo] = {}
+        self._next_update = 0.0
+        try:
+            with self._database.locked():
+                self._start(formats)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> "OutputFolder":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            for video, kind in list(self._videos):  # What was drawn before an interruption is kept.
+                self._publish(video, kind)
+            with self._database.locked():
+                self._exports.update()
+            self._exports.warn_of_missing_photos()
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        """Leave the folder without writing any more."""
+        self._database.close()
+
+    def _start(self, formats: Sequence[str]) -> None:
+        if not self._database.get("was opened"):
+            self._take_over_first_release()
+            self._database.set("was opened", True)
+        if self._exports.listing_file(DETECTIONS).was_taken_away():  # That asks for a fresh start.
+            self._store.clear()
+            self._ledger.record(DETECTIONS)
+        self._exports.start(formats)
+        remove_abandoned(self.folder)
+
+    def _take_over_first_release(self) -> None:
+        for name, digest in first_release.read_ledger(self.folder).items():
+            self._ledger.record(name, digest)
+        if state := first_release.read_state(self.folder):
+            search = Search("version 0.1.0", state.classes)
+            for stem, path, size, objects in state.results:
+                self._store.add(Source(path, stem), None, search, size, objects)
+            self._exports.take_over(state.formats, state.classes)
 
     def holds(self, path: Path) -> bool:
         """Whether `path` lies where results go."""
-        return any(map(path.resolve().is_relative_to, self._outputs))
+        names = [*(export.top for export in EXPORTS.values()), *_PICTURES]
+        return any(path.resolve().is_relative_to((self.folder / name).resolve()) for name in names)
 
-    def open(self, inputs: ImageInput | Iterable[ImageInput]) -> list[ImageInput]:
-        """Start a run, and list its images, less any that an earlier run drew."""
-        items = as_list(inputs)
-        for item in items:
-            if isinstance(item, str | Path) and self.holds(Path(item)):
-                raise InputError(f"{item}: would be overwritten; choose another output folder")
-        images = [one for one in list_images(items) if not self._is_picture(one)]
-        sources = [self._source(image) for image in images if isinstance(image, Path)]
-        for source, file in self._file_names([*self._stems, *sources]).items():
-            if source not in self._stems:
-                self._stems[source] = self._new_stem(file.with_suffix("").as_posix())
-        own = (name.format(self._stems[source]) for source in sources for name in _IMAGE_FILES)
-        for name in (*_SHARED_FILES, *own):
-            self._ledger.require_free(name)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        return images
+    def plan(self, files: Sequence[Path], search: Search | None = None) -> list[Source]:
+        """Make room for the results of `files`, or refuse before any work is done.
+
+        Without a `search`, it is not known which of them are finished, so edits are let pass.
+        """
+        with self._database.locked():
+            sources = self._store.sources_of(files)
+            for file, source in zip(files, sources, strict=True):
+                if self._ledger.marks(source.path or ""):
+                    raise InputError(f"{file}: would be overwritten; choose another output folder")
+                names = [_picture_name(source, kind) for kind in _PICTURES]
+                for name in names + self._exports.label_names(source.stem):
+                    if not self._ledger.is_free(name) and not self._may_stay(
+                        name, file, source, search
+                    ):
+                        self._ledger.require_free(name)
+        return sources
+
+    def _may_stay(self, name: str, file: Path, source: Source, search: Search | None) -> bool:
+        """Whether a user's file is an edit of one that this run will not write again."""
+        if not self._ledger.marks(name):
+            return False
+        if search is None:
+            return True
+        frame = Frame(0, 0) if is_video(file) else None
+        return self._store.earlier(with_content(source, file), frame, search) is not None
+
+    def unnamed_source(self) -> Source:
+        with self._database.locked():
+            return self._store.unnamed_source()
+
+    def finished(self, source: Source, frame: Frame | None, search: Search) -> Finished | None:
+        """What there is of an image, if this very search has been done on it."""
+        with self._database.locked():
+            if (result := self._store.earlier(source, frame, search)) is None:
+                return None
+            self._exports.restore_labels(result)
+            suffix = photo_suffix(source.path, frame is not None)
+            photos = self._exports.photo_names(result.stem, suffix)
+        pictures = [kind for kind in _PICTURES if self._exists(_picture_name(source, kind))]
+        found = _to_detections(result.objects, search.classes)
+        return Finished(found, frozenset(pictures), all(map(self._exists, photos)))
 
     def add(
         self,
-        image: ImageInput,
+        source: Source,
+        frame: Frame | None,
+        search: Search,
         size: tuple[int, int],
         found: Detections,
-        classes: Sequence[str],
+    ) -> None:
+        """Record an image's detections. From now on, they survive any kill."""
+        objects = _to_objects(found, search.classes)
+        suffix = photo_suffix(source.path, frame is not None)
+        with self._database.locked():
+            # Earlier pictures show other boxes, and earlier copies perhaps another photo.
+            pictures = [] if frame else [_picture_name(source, kind) for kind in _PICTURES]
+            for name in pictures + self._exports.photo_names(source.image_stem(frame), suffix):
+                self._ledger.remove(name)
+            self._store.add(source, frame, search, size, objects)
+
+    def save_images(
+        self,
+        source: Source,
+        frame: Frame | None,
+        search: Search,
+        pixels: np.ndarray,
         pictures: Mapping[str, Image.Image],
     ) -> None:
-        """Record an image's detections, and save its `pictures`: "drawn", "heat" or both."""
-        source = self._source(image) if isinstance(image, Path) else None
-        stem = self._stems[source] if source else self._new_stem(f"{len(self._results):08}")
-        names = [classes[label] for label in found.labels.tolist()]
-        self._results[stem] = _Result(
-            source, size, found.boxes.tolist(), names, found.scores.tolist()
-        )
-        self._added.add(stem)
-        for kind in _PICTURES:
-            if kind in pictures:
-                content = io.BytesIO()
-                pictures[kind].save(content, "JPEG", quality=90)
-                self._ledger.save(f"{kind}/{stem}.jpg", content.getvalue())
-            else:  # An earlier picture would show other boxes.
-                self._ledger.remove(f"{kind}/{stem}.jpg")
+        """Save the `pictures` of an image that was added, and the copies that exports need."""
+        suffix, photo = photo_suffix(source.path, frame is not None), None
+        with self._database.locked():
+            needs_photo = bool(self._exports.photo_names(source.stem, suffix))
+        if needs_photo:
+            file = Path(self._store.paths.whole(source.path)) if source.path else None
+            photo = photo_content(file, suffix, lambda: pixels)
+        contents = {kind: to_jpeg(picture) for kind, picture in pictures.items()}
+        with self._database.locked():
+            if source.path and self._store.earlier(source, frame, search) is None:
+                return  # Another run has replaced its results in the meantime.
+            for kind, content in contents.items():
+                self._ledger.replace(_picture_name(source, kind), content)
+            if photo is not None:
+                self._exports.save_photo(source.image_stem(frame), suffix, photo)
 
-    def write(self, classes: Sequence[str]) -> None:
-        """Bring the label files up to date, if this run added any image."""
-        if not self._added:
-            return
-        # While earlier results remain, their classes keep their numbers.
-        earlier = self._classes if self._results.keys() - self._added else []
-        classes = list(dict.fromkeys([*earlier, *classes]))
-        with atomic(self.folder / _RESULTS, durable=False) as partial:
-            partial.write_text(json.dumps([classes, self.formats, self._results]), "ascii")
+    def update_now_and_then(self) -> None:
+        """Bring the label files up to date, unless that was done a moment ago."""
+        if (start := monotonic()) >= self._next_update:
+            # Windows locks a file while a spreadsheet shows it. The last update reports that.
+            with suppress(PermissionError), self._database.locked():
+                self._exports.update()
+            self._next_update = start + _UPDATE_SPACING * (monotonic() - start)
 
-        names = self._file_names([one.source for one in self._results.values() if one.source])
-        detected = []
-        for stem, (source, (width, height), boxes, labels, scores) in self._results.items():
-            record = LabelledImage(
-                names[source] if source else Path(f"{stem}.jpg"),
-                (width, height),
-                np.array(boxes, np.float32).reshape(-1, 4),
-                tuple(labels),
-                np.zeros(len(labels), bool),
-            )
-            detected.append(Detected(record, scores, stem))
-        for format_ in self.formats:
-            for name, text in EXPORTERS[format_](detected, classes):
-                content = text.encode(errors="backslashreplace")
-                # Skipping what is unchanged leaves the user's corrections of earlier images.
-                if not (self._ledger.is_latest(name, content) and (self.folder / name).exists()):
-                    self._ledger.save(name, content)
+    def finished_videos(self, video: Source, search: Search, every: int) -> frozenset[str]:
+        """The kinds of picture in which the whole of a video has been drawn for this search."""
+        with self._database.locked():
+            *drawn_for, kinds = self._database.get(_video_key(video), [[]])
+        if drawn_for != [search.key, video.digest, every]:
+            return frozenset()
+        return frozenset(kind for kind in kinds if self._exists(_picture_name(video, kind)))
 
-    def _is_picture(self, image: ImageInput) -> bool:
-        if not isinstance(image, Path):
-            return False
-        return self._ledger.knows(Path(self._source(image.resolve())).as_posix())
+    def add_video_pictures(
+        self, video: Source, frame: Frame, rate: Fraction, pictures: Mapping[str, Image.Image]
+    ) -> None:
+        for kind, picture in pictures.items():
+            if (video, kind) not in self._videos:
+                with self._database.locked():
+                    self._videos[video, kind] = StagedVideo(self.folder, rate)
+            self._videos[video, kind].add(np.asarray(picture), frame.time)
 
-    def _source(self, image: Path) -> str:
-        return os.path.relpath(image, self._base)
+    def finish_video(self, video: Source, search: Search, every: int) -> None:
+        """Publish the drawn video, and drop what other searches gave for its frames."""
+        drawn = [kind for kind in _PICTURES if (video, kind) in self._videos]
+        whole = self.finished_videos(video, search, every).union(drawn)
+        for kind in drawn:
+            self._publish(video, kind)
+        with self._database.locked():
+            self._database.set(_video_key(video), [search.key, video.digest, every, sorted(whole)])
+            for kind in set(_PICTURES) - whole:
+                self._ledger.remove(_picture_name(video, kind))
+            for result in self._store.drop_other_frames(video, search, every):
+                names = self._exports.photo_names(result.stem, photo_suffix(video.path, True))
+                for name in names + self._exports.label_names(result.stem):
+                    self._ledger.remove(name)
 
-    def _file_names(self, sources: Sequence[str]) -> dict[str, Path]:
-        """Each source's path from the deepest folder that holds them all."""
-        files = {source: Path(os.path.normpath(self._base / source)) for source in sources}
-        root = os.path.commonpath({file.parent for file in files.values()} or ["."])
-        return {source: file.relative_to(root) for source, file in files.items()}
+    def _publish(self, video: Source, kind: str) -> None:
+        with self._videos.pop((video, kind)).finished() as file, self._database.locked():
+            if file is not None:
+                self._database.set(_video_key(video), None)
+                self._ledger.move_in(_picture_name(video, kind), file)
 
-    def _new_stem(self, wanted: str) -> str:
-        stem, copies = wanted, 1
-        while stem.casefold() in self._taken:
-            copies += 1
-            stem = f"{wanted}-{copies}"
-        self._taken.add(stem.casefold())
-        return stem
+    def _exists(self, name: str) -> bool:
+        return os.path.exists(self.folder / name)
+
+
+def with_content(source: Source, file: Path) -> Source:
+    """A source, with what tells whether its file has changed."""
+    return source._replace(digest=file_digest(file), file_size=file.stat().st_size)
+
+
+def _picture_name(source: Source, kind: str) -> str:
+    return f"{kind}/{source.stem}.{'mp4' if is_video(Path(source.path or '')) else 'jpg'}"
+
+
+def _video_key(video: Source) -> str:
+    return f"pictures of {video.stem!a}"
+
+
+def _to_objects(found: Detections, classes: Sequence[str]) -> list[FoundObject]:
+    outlines = (
+        [None] * len(found) if found.outlines is None else [one.tolist() for one in found.outlines]
+    )
+    rows = zip(
+        found.labels.tolist(), found.boxes.tolist(), found.scores.tolist(), outlines, strict=True
+    )
+    return [FoundObject(classes[label], box, score, outline) for label, box, score, outline in rows]
+
+
+def _to_detections(objects: list[FoundObject], classes: Sequence[str]) -> Detections:
+    has_outlines = any(one.outline is not None for one in objects)
+    return Detections(
+        np.array([one.box for one in objects]).reshape(-1, 4),
+        np.array([one.score for one in objects]),
+        np.array([classes.index(one.name) for one in objects], np.int64),
+        tuple(np.array(one.outline).reshape(-1, 2) for one in objects) if has_outlines else None,
+    )

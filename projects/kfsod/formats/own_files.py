@@ -1,5 +1,6 @@
 """Knowing the files that kfsod wrote, so that no command takes its own results for input."""
 
+import json
 import os
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -8,7 +9,12 @@ from pathlib import Path
 
 from kfsod.core.file_tree import is_file, walk
 
+from . import first_release
+from .database import peek
+from .entry import Entry, Origin
 from .ledger import written_names
+from .photo_paths import PhotoPaths
+from .result_store import SOURCES_WITH_RESULTS
 
 #: The folders of an output folder that hold pictures with something drawn on them.
 PICTURE_FOLDERS = frozenset({"drawn", "heat", "labelled"})
@@ -58,3 +64,29 @@ class OwnFiles:
 def _prefix(folder: Path, output: Path) -> str:
     """How the ledger of `output` starts the names of the files in `folder`."""
     return "".join(f"{part}/" for part in folder.relative_to(output).parts)
+
+
+def with_origins(entries: list[Entry]) -> list[Entry]:
+    """Add what an output folder knows of its photos, where a file of detections does not say it.
+
+    That of version 0.1.0 does not, nor a CSV file, nor one that a labelling tool has saved.
+    """
+    files = {entry.file for entry in entries if entry.origin is None}
+    origins = {file: _origins(file.parent) for file in files if file.stem == "detections"}
+    if not origins:
+        return entries
+    return [
+        entry._replace(origin=entry.origin or origins.get(entry.file, {}).get(entry.references[0]))
+        for entry in entries
+    ]
+
+
+def _origins(folder: Path) -> dict[str, Origin]:
+    """By the name that the folder's label files have for each photo."""
+    rows = peek(folder, SOURCES_WITH_RESULTS)
+    sizes = {json.loads(path): file_size for path, file_size in rows}
+    if not sizes and (state := first_release.read_state(folder)):
+        sizes = dict.fromkeys(result.source for result in state.results if result.source)
+    paths = PhotoPaths(str(folder.resolve()))
+    root = paths.common_folder(sizes)
+    return {paths.name_in(root, path): Origin(path, size) for path, size in sizes.items()}

@@ -4,13 +4,15 @@ import csv
 import io
 import re
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kfsod.core.images import is_image
 from kfsod.errors import InputError
 
 from .entry import Box, Entry, around, as_size, read_text, reading
+from .exports import Detected, Export, Listing, Overview, Section
 from .parts import part_named
 
 NAME = "CSV"
@@ -244,10 +246,35 @@ def _last_mark(number: str) -> str:
     return re.sub(r"[^.,]", "", number)[-1:]
 
 
-def as_text(cell: str) -> str:
+def _as_text(cell: str) -> str:
     """Keep a spreadsheet from running a name as a formula."""
     return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
 
 
 def _from_text(cell: str) -> str:
-    return cell[1:] if as_text(cell[1:]) == cell else cell
+    return cell[1:] if _as_text(cell[1:]) == cell else cell
+
+
+def csv_listing(header: Sequence[str], rows: Callable[[Detected], list[list[Any]]]) -> Listing:
+    """A table for spreadsheets. Cells that are `str` stay text."""
+
+    def line(cells: Sequence[Any]) -> str:
+        text = io.StringIO()
+        csv.writer(text).writerow(_as_text(one) if isinstance(one, str) else one for one in cells)
+        return text.getvalue()
+
+    opening = "\ufeff" + line(header)  # The mark tells Excel that it is UTF-8.
+    return Listing([Section(opening, lambda image, before: list(map(line, rows(image))))])
+
+
+def _detections(overview: Overview) -> Listing:
+    def rows(image: Detected) -> list[list[Any]]:
+        return [
+            [image.file_name, name, Decimal(f"{score:.4f}"), *(Decimal(f"{x:.2f}") for x in box)]
+            for name, box, score, _ in image.objects
+        ]
+
+    return csv_listing(["file_name", "class", "score", "xmin", "ymin", "xmax", "ymax"], rows)
+
+
+EXPORT = Export(listings={"detections.csv": _detections})

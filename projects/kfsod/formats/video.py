@@ -59,9 +59,7 @@ class VideoReader:
         self._path, self._av = path, _pyav()
         with self._decoding("not a readable video"):
             # A playlist that poses as a video must not reach the network.
-            self._file = self._av.open(
-                f"file:{path}", options=dict(protocol_whitelist="file"), metadata_errors="replace"
-            )
+            self._file = self._av.open(f"file:{path}", options=dict(protocol_whitelist="file"))
         try:
             self._stream = self._checked_stream()
         except InputError:
@@ -83,7 +81,7 @@ class VideoReader:
         stream = self._file.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise InputError(f"{self._path}: holds no video that can be decoded")
-        check_size((stream.width, stream.height), str(self._path))
+        check_size((stream.codec_context.width, stream.codec_context.height), str(self._path))
         return stream
 
     def frames(self, every: int = 1) -> Iterator[tuple[Frame, Any]]:
@@ -95,10 +93,10 @@ class VideoReader:
         count, start, time = 0, None, 0.0
         try:
             for picture in self._pictures():
-                if start is None:
-                    start = picture.time
-                has_time = picture.time is not None and start is not None
-                time = picture.time - start if has_time else float(count / self.rate)
+                stated = self._time_of(picture)
+                start = stated if start is None else start
+                has_time = stated is not None and start is not None
+                time = stated - start if has_time else float(count / self.rate)
                 if count % every == 0:
                     yield Frame(count, round(time, _TIME_DECIMALS)), picture
                 count += 1
@@ -111,47 +109,54 @@ class VideoReader:
         if not count:
             raise InputError(f"{self._path}: holds no frame that can be decoded")
 
+    def _time_of(self, picture: Any) -> Any:
+        """In seconds, or None. AVI counts frames in the order of decoding, and not of showing."""
+        if picture.pts is None or self._file.format.name == "avi":
+            return None
+        return float(picture.pts * self._stream.time_base)
+
     def _pictures(self) -> Iterator[Any]:
         """Raises `EOFError` where FFmpeg would pass over damage, or end early, in silence."""
-        packets, end, has_begun = 0, 0.0, False
+        decoder, last = self._stream.codec_context, None
+        try:
+            for packet in self._packets():
+                try:
+                    pictures = decoder.decode(packet)
+                except self._av.FFmpegError:
+                    if last is None:  # A recording of a live stream starts between two key frames.
+                        continue
+                    raise
+                for picture in pictures:
+                    if picture.is_corrupt and last is not None:
+                        raise EOFError
+                    yield (last := picture)
+        except (self._av.FFmpegError, EOFError):
+            for picture in decoder.decode(None):  # The good frames that it still holds.
+                if picture.is_corrupt or not self._follows(picture, last):
+                    break
+                yield (last := picture)
+            raise
+        yield from decoder.decode(None)
+
+    def _packets(self) -> Iterator[Any]:
+        count, end = 0, 0.0
         for packet in self._file.demux():
-            if packet.pts is not None:
-                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.stream.index != self._stream.index:
-                continue
-            packets += packet.size > 0
-            try:
+            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+            if packet.stream.index == self._stream.index and packet.size:
                 if packet.is_corrupt:
                     raise EOFError
-                pictures = packet.decode()
-            except (self._av.FFmpegError, EOFError):
-                if not has_begun:  # A recording of a live stream starts between two key frames.
-                    continue
-                yield from self._held_back()
-                raise
-            for picture in pictures:
-                if picture.is_corrupt and has_begun:
-                    raise EOFError
-                has_begun, self._last_time = True, picture.time
-                yield picture
-        if self._ends_early(packets, end):
+                count += 1
+                yield packet
+        has_all_frames = 0 < self._stream.frames <= count
+        tolerance = max(_MISSING_SECONDS, _MISSING_FRAMES / self.rate)
+        if not has_all_frames and self._duration - end > tolerance:
             raise EOFError
 
-    def _held_back(self) -> Iterator[Any]:
-        """The good frames that the decoder still holds, as far as none is missing before them."""
-        for picture in self._stream.codec_context.decode(None):
-            picture.time_base = self._stream.time_base
-            if picture.is_corrupt or picture.time is None or self._last_time is None:
-                return
-            if picture.time - self._last_time > 1.5 / self.rate:
-                return
-            self._last_time = picture.time
-            yield picture
-
-    def _ends_early(self, packets: int, end: float) -> bool:
-        if self._stream.frames and packets >= self._stream.frames:
-            return False
-        return self._duration - end > max(_MISSING_SECONDS, _MISSING_FRAMES / self.rate)
+    def _follows(self, picture: Any, last: Any) -> bool:
+        """Whether it is known that no frame is missing between two."""
+        times = self._time_of(picture), last and self._time_of(last)
+        return None not in times and round((times[0] - times[1]) * self.rate) <= 1
 
     def to_pixels(self, picture: Any) -> np.ndarray:
         """Upright BGR pixels. Phones store a video sideways, with the turn that shows it."""
@@ -164,14 +169,15 @@ class VideoReader:
             _, first = next(self.frames())
             if time == 0:
                 return self.to_pixels(first)
-            if first.time is not None:
-                wanted = first.time + time
+            if (start := self._time_of(first)) is not None:
+                wanted = start + time
                 self._file.seek(int(wanted / self._stream.time_base), stream=self._stream)
                 for picture in self._file.decode(self._stream):
-                    if abs(picture.time - wanted) < 10**-_TIME_DECIMALS:
-                        return self.to_pixels(picture)
-                    if picture.time > wanted:
+                    shown = self._time_of(picture)
+                    if shown is None or shown > wanted + 10**-_TIME_DECIMALS:
                         break
+                    if shown > wanted - 10**-_TIME_DECIMALS:
+                        return self.to_pixels(picture)
         # Some containers cannot be searched by time.
         with VideoReader(self._path) as again:
             for frame, picture in again.frames():
@@ -183,8 +189,9 @@ class VideoReader:
     def _decoding(self, problem: str) -> Iterator[None]:
         try:
             yield
-        except self._av.FFmpegError as error:
-            raise InputError(f"{self._path}: {problem} ({error.strerror})") from error
+        except (self._av.FFmpegError, UnicodeError) as error:
+            cause = getattr(error, "strerror", error)
+            raise InputError(f"{self._path}: {problem} ({cause})") from error
 
 
 def read_frame(path: Path, time: float) -> np.ndarray:
@@ -205,8 +212,9 @@ class VideoWriter:
     def add(self, picture: np.ndarray, time: float) -> None:
         if self._stream is None:
             self._stream = self._start(*picture.shape[1::-1])
+        encoder = self._stream.codec_context
         frame = self._av.VideoFrame.from_ndarray(picture, format="rgb24").reformat(
-            self._stream.width, self._stream.height, "yuv420p", dst_colorspace="ITU709"
+            encoder.width, encoder.height, "yuv420p", dst_colorspace="ITU709"
         )
         self._tick = max(self._tick + 1, round(time / _CLOCK))  # Times must rise.
         frame.pts, frame.time_base = self._tick, _CLOCK
@@ -223,9 +231,10 @@ class VideoWriter:
         # Without B-frames, uneven times stay as they are.
         options = dict(preset="veryfast", crf="20", bf="0")
         stream = self._file.add_stream("libx264", self._rate, options=options)
-        stream.width, stream.height = width + width % 2, height + height % 2  # H.264 needs even.
-        stream.pix_fmt, stream.time_base = "yuv420p", _CLOCK
-        stream.codec_context.time_base, stream.codec_context.colorspace = _CLOCK, _BT709
+        encoder = stream.codec_context
+        encoder.width, encoder.height = width + width % 2, height + height % 2  # H.264 needs even.
+        encoder.pix_fmt, encoder.colorspace = "yuv420p", _BT709
+        encoder.time_base = stream.time_base = _CLOCK
         return stream
 
     def _mux(self, frame: Any) -> None:

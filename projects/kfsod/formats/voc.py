@@ -1,13 +1,14 @@
 """The PASCAL VOC format: one XML file per image, and perhaps lists of the parts."""
 
 import ntpath
+import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from math import degrees
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, SubElement
 
 from kfsod.core.file_tree import list_folder, read_file
 from kfsod.core.images import is_image
@@ -26,6 +27,7 @@ from .entry import (
     read_lines,
     reading,
 )
+from .exports import Detected, Export, to_xml
 from .parts import TEST_PARTS, TRAIN_PARTS, part_named
 
 NAME = "VOC XML"
@@ -138,3 +140,32 @@ def _ids(line: str) -> list[str]:
     path = PureWindowsPath(line)
     parts = (path.with_suffix("") if is_image(Path(path.name)) else path).parts
     return [line, *("/".join(parts[start:]) for start in range(len(parts))), line.split()[0]]
+
+
+def _image_text(image: Detected, classes: Sequence[str]) -> str:
+    def add(parent: Element, **fields: object) -> None:
+        for tag, value in fields.items():
+            SubElement(parent, tag).text = str(value)
+
+    root = Element("annotation")
+    folder, name = posixpath.split(image.file_name)
+    add(root, folder=folder, filename=name)
+    if image.source and not image.frame:
+        to_output_folder = "../" * (1 + image.stem.count("/"))
+        add(
+            root,
+            path=image.source if ntpath.isabs(image.source) else to_output_folder + image.source,
+        )
+    add(SubElement(root, "source"), annotation=MODEL_LABELLED)
+    add(SubElement(root, "size"), width=image.size[0], height=image.size[1], depth=3)
+    for found in image.objects:
+        x0, y0, x1, y1 = map(round, found.box)
+        element = SubElement(root, "object")
+        add(element, name=found.name, pose="Unspecified", truncated=0, difficult=0)
+        add(element, score=f"{found.score:.4f}")
+        corners = dict(xmin=min(x0 + 1, x1), ymin=min(y0 + 1, y1), xmax=x1, ymax=y1)
+        add(SubElement(element, "bndbox"), **corners)
+    return to_xml(root)
+
+
+EXPORT = Export(image_file="voc/{}.xml", image_text=_image_text)

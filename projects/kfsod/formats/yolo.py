@@ -6,11 +6,14 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+import yaml
+
 from kfsod.core.file_tree import is_file, is_folder, walk_files
 from kfsod.core.images import is_image
 from kfsod.errors import InputError
 
-from .entry import Entry, Group, Notes, read_lines, read_text
+from .entry import MODEL_LABELLED, Entry, Group, Notes, read_lines, read_text
+from .exports import Detected, Export
 from .parts import TEST_PARTS, part_of_folders
 from .yolo_rows import RowReader, read_rows, starts_with_row
 from .yolo_sets import (
@@ -63,7 +66,7 @@ def file_groups(name_file: Path, notes: Notes) -> list[Group]:
         labels = label_files(files)
         own = [file for file in labels if _nearest(file, others) == name_file.parent]
         parts = _parts_by_folder(declaration, own or labels, files, name_file.parent)
-    return _groups(declaration, parts)
+    return _groups(declaration, parts, notes)
 
 
 def folder_groups(
@@ -74,7 +77,7 @@ def folder_groups(
     owners: dict[Path, Declaration] = {}
     for declaration in map(read_declaration, name_files):
         if parts := _declared_parts(declaration, notes, within=folder):
-            groups += _groups(declaration, parts)
+            groups += _groups(declaration, parts, notes)
             members = (member for one in parts.values() for member in one)
             owners |= {member.labels: declaration for member in members if member.labels}
         else:
@@ -92,7 +95,8 @@ def folder_groups(
     for place, labels in owned.items():
         if place is not None:
             declaration = by_folder[place]
-            groups += _groups(declaration, _parts_by_folder(declaration, labels, files, folder))
+            parts = _parts_by_folder(declaration, labels, files, folder)
+            groups += _groups(declaration, parts, notes)
             owners |= dict.fromkeys(labels, declaration)
     _require_one_naming(owners, undeclared)
     return groups
@@ -137,7 +141,6 @@ def _declared_parts(declaration: Declaration, notes: Notes, within: Path | None 
             notes.add(f"skipped parts of {declaration.file} that have no labels", part)
     if lost:
         parts = _recover(declaration, parts, lost, notes)
-    _note_overlap(declaration, parts, notes)
     return parts
 
 
@@ -163,13 +166,6 @@ def _recover(
     if not recovered:
         raise InputError(f"{declaration.file}: its '{lost[0][0]}' is {lost[0][1]}, which is absent")
     return recovered
-
-
-def _note_overlap(declaration: Declaration, parts: _Parts, notes: Notes) -> None:
-    scored = next((part for part in TEST_PARTS if part in parts), None)
-    if scored and "train" in parts and (both := set(parts["train"]) & set(parts[scored])):
-        names = sorted(member.image.name for member in both)
-        notes.add(f"images that {declaration.file} has in both train and {scored}", *names)
 
 
 def _labels(members: Iterable[_Member]) -> list[Path | None]:
@@ -228,8 +224,15 @@ def _parts_by_folder(
     return parts
 
 
-def _groups(declaration: Declaration, parts: _Parts) -> list[Group]:
-    return [Group(NAME, part, partial(_parse, declaration, one)) for part, one in parts.items()]
+def _groups(declaration: Declaration, parts: _Parts, notes: Notes) -> list[Group]:
+    def read(part: str | None) -> list[Entry]:
+        if part in TEST_PARTS:
+            both = set(parts[part]).intersection(parts.get("train", []))
+            names = sorted(member.image.name for member in both)
+            notes.add(f"images that {declaration.file} also lists for training", *names)
+        return _parse(declaration, parts[part])
+
+    return [Group(NAME, part, partial(read, part)) for part in parts]
 
 
 def _parse(declaration: Declaration, members: list[_Member]) -> list[Entry]:
@@ -241,3 +244,34 @@ def _parse(declaration: Declaration, members: list[_Member]) -> list[Entry]:
         Entry(labels or image, [str(image)], (0, 0), list(map(reader.box, own)), relative=True)
         for (image, labels), own in zip(members, rows, strict=True)
     ]
+
+
+def _data_yaml(classes: Sequence[str]) -> str:
+    content = dict(train="images", val="images", names=dict(enumerate(classes)))
+    remark = f"# {MODEL_LABELLED}. To score a model, set val to other images.\n"
+    return remark + yaml.safe_dump(content, allow_unicode=True, sort_keys=False)
+
+
+def _image_text(image: Detected, classes: Sequence[str]) -> str:
+    # Ultralytics takes all the rows of a file for polygons if one is.
+    as_polygons = any(found.polygon for found in image.objects)
+    lines = []
+    for found in image.objects:
+        x0, y0, x1, y1 = found.box
+        if as_polygons:
+            values = image.fractions(found.polygon or [(x0, y0), (x1, y0), (x1, y1), (x0, y1)])
+        else:
+            values = image.fractions([((x0 + x1) / 2, (y0 + y1) / 2), (x1 - x0, y1 - y0)])
+        numbers = " ".join(f"{value:.6f}" for value in values)
+        lines.append(f"{classes.index(found.name)} {numbers}\n")
+    return "".join(lines)
+
+
+EXPORT = Export(
+    settings={"yolo/data.yaml": _data_yaml},
+    image_file="yolo/labels/{}.txt",
+    image_text=_image_text,
+    photos="yolo/images",
+    numbers_classes=True,
+    cache="yolo/labels.cache",
+)
