@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 SAMPLE := projects/kfsod/sample
 
-.PHONY: install demo demo-train test lint check-package check-upstream
+.PHONY: install demo demo-train test lint check-exports check-package check-upstream
 
 install: $(INSTALLED)
 
@@ -27,6 +27,15 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PYTHONPATH=projects $(BIN)/lint-imports
+
+# Opens every export with the tools that it is for, in an environment of their own.
+check-exports: $(INSTALLED)
+	rm -rf work_dirs/exported
+	$(BIN)/python tools/check_exports.py write work_dirs/exported
+	$(PYTHON) -m venv work_dirs/exports
+	work_dirs/exports/bin/pip install datumaro label-studio-sdk supervision ultralytics
+	YOLO_OFFLINE=true YOLO_CONFIG_DIR=$(CURDIR)/work_dirs/exported \
+		work_dirs/exports/bin/python tools/check_exports.py read work_dirs/exported
 
 # Installs a built wheel, and the last commit by its git URL, and uses each outside the checkout.
 check-package: $(INSTALLED)

@@ -8,6 +8,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
@@ -35,6 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ImportError as error:
         print(f"kfsod: {explain_import_error(error)}", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # The reader of the output, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (InputError, OSError) as error:
         print(f"kfsod: {_own_message(error)}", file=sys.stderr)
         return 1
