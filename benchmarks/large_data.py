@@ -12,13 +12,16 @@ import numpy as np
 
 import kfsod.register  # noqa: F401
 from kfsod.cli.tables import table
+from kfsod.core.classes import Classes
 from kfsod.core.detections import Detections
 from kfsod.core.labelled import LabelledImage
+from kfsod.core.search import Findings
 from kfsod.datasets.episodes import EpisodeDrawer
 from kfsod.evaluation.coco_ap import coco_class_ap
 from kfsod.evaluation.matching import ImageResult, class_curves
 from kfsod.formats.drawing import draw
 from kfsod.formats.label_sets import read_labels
+from kfsod.runtime.detector import Detector
 from timing import Cost, compare
 
 NAMES = [f"class {index}" for index in range(80)]
@@ -79,7 +82,30 @@ def costs(share: float) -> dict[str, Cost]:
         ),
     }
     rest = zip(calls, compare(*calls.values(), repeats=0), strict=True)
-    return {"read 860,000 boxes on 118,000 images": reading, **dict(rest)}
+    adding = {"add a photo to 50,000 results": adding_cost(round(50_000 * share))}
+    return {"read 860,000 boxes on 118,000 images": reading, **dict(rest), **adding}
+
+
+class FixedDetector(Detector):
+    """Finds the same ten boxes everywhere, at no cost."""
+
+    identity = "fixed"
+    learnt_classes = Classes(tuple(NAMES[:10]), None, 0.5)
+    found = Detections(random_boxes(10), rng.random(10), np.arange(10))
+
+    def find(self, pixels: np.ndarray, score_thr: object, progress: object) -> Findings:
+        return Findings(self.found, np.zeros((1, 1)))
+
+
+def adding_cost(results: int) -> Cost:
+    """Of one call that adds a photo to an output folder."""
+    detector, pixels = FixedDetector(), np.zeros((480, 640, 3), np.uint8)
+    with TemporaryDirectory() as folder:
+        out, photos = Path(folder, "out"), [Path(folder, f"{i}.jpg") for i in range(21)]
+        for photo in photos:
+            cv2.imwrite(str(photo), pixels)
+        detector([photos.pop(), *[pixels[:8, :8]] * results], out_dir=out, no_save_vis=True)
+        return compare(lambda: detector(photos.pop(), out_dir=out), repeats=len(photos) - 1)[0]
 
 
 if __name__ == "__main__":

@@ -131,6 +131,16 @@ def test_a_part_that_is_absent_is_named(tmp_path, caplog):
     assert found(tmp_path, "one", TEST_PARTS) == "one/train/a.jpg" and "only one" in caplog.text
 
 
+@pytest.mark.parametrize(("lost", "parts"), [("train", TRAIN_PARTS), ("val", TEST_PARTS)])
+def test_no_part_stands_in_for_one_that_is_lost(tmp_path, lost, parts):
+    paths = dict(train="X/Images", val="X/Images") | {lost: "gone/images"}
+    make(tmp_path, {"data.yaml": json.dumps(paths | dict(names=["cat"]))})
+    make(tmp_path, {"x/labels/a.txt": ROW, "x/images/a.jpg": None})
+    with pytest.raises(InputError, match=f"no labels for its '{lost}'"):
+        read_labels(tmp_path, parts)
+    assert found(tmp_path, parts=list({"train", "val"} - {lost})) == "x/images/a.jpg"
+
+
 def test_a_folder_named_after_a_class_is_no_part(tmp_path):
     for name in ("bus", "test", "train"):
         xml = toy.voc_xml([(name, toy.BOXES[0], False)])
@@ -182,7 +192,7 @@ def test_each_folder_has_its_own_names(tmp_path):
     assert classes(tmp_path / "lists") == classes(tmp_path / "yamls") == ["cat", "dog"]
     assert found(tmp_path, "yamls/dog.yaml") == "yamls/dogs/images/a.jpg"
     toy.write(tmp_path / "yamls/cow.yaml", "path: cows\ntrain: images\nnames: [cow]")
-    with pytest.raises(InputError, match="cows/images, which is absent"):
+    with pytest.raises(InputError, match="no labels for its 'train', cows/images"):
         read_labels(tmp_path / "yamls/cow.yaml")
 
 

@@ -285,6 +285,7 @@ SHARES["annotations"][0]["bbox"] = [0.4, 0.4, 0.2, 0.2]
         ("x.csv", HEADER + "a.jpg,,1,1,9,9", "line 2: the row has no class"),
         ("x.csv", HEADER + 'a.jpg,cat,1,1,"1,200",9', "decimals or thousands"),
         ("x.csv", (HEADER + "a.jpg,café,1,1,9,9").encode("cp1252"), "line 2 is not UTF-8"),
+        ("x.csv", "a.jpg,?,2,30,40,cat\na.jpg,1,2,30,40,cat", "line 1: '.' is not a number"),
         ("x.csv", "a.jpg,1,2,30,40,50", "add a header"),
         ("x.csv", "a.jpg,50,40,10,10,cat", "add a header"),
         ("x.csv", "photo,a,b,c,d,kind\na.jpg,1,2,30,40,cat", "no label format"),

@@ -19,8 +19,7 @@ SIZE = 160, 120
 BOXES = [(16.0, 12.0, 64.0, 60.0), (80.0, 30.0, 160.0, 120.0)]
 SCORES = [0.9, 0.6]
 # Of the five inputs, one is blank and has no object.
-IMAGES = 5
-EXPECTED = [[]] + [list(zip(NAMES, BOXES, strict=False))] * (IMAGES - 1)
+EXPECTED = [list(zip(NAMES, BOXES[:count], strict=False)) for count in (0, 2, 2, 2, 2)]
 # VOC counts pixels from 1, and an outline that is read as a mask is rounded.
 TOLERANCE = 1.01
 

@@ -28,7 +28,9 @@ _LINE, _LETTER, _MARGIN = 2, 11, 2
 _UNIT_SIDE, _LARGEST_UNIT = 800, 2.5
 # A box of fewer lines of text than this across is small: a caption would hide much of it.
 _SMALL_BOX = 6
-# With more small boxes than this, their captions would hide the objects that were missed.
+# Where most boxes are under this many lines of text across, all get thinner lines.
+_TINY_BOX = 1
+# With more small boxes of a class than this, their captions would hide the missed objects.
 _CROWD = 20
 
 
@@ -52,20 +54,20 @@ def draw(
     captions = _Captions(picture, names, unit)
     boxes, labels = found.boxes * zoom, found.labels.tolist()
     is_small = box_sizes(boxes) < _SMALL_BOX * captions.height
-    pen = ImageDraw.Draw(picture)
+    are_tiny = len(boxes) > 0 and np.median(box_sizes(boxes)) < _TINY_BOX * captions.height
+    pen, width = ImageDraw.Draw(picture), round(unit if are_tiny else _LINE * unit)
     for row in reversed(range(len(found))):  # The best boxes end up on top.
-        is_tiny = box_sizes(boxes[row : row + 1])[0] < 2 * captions.height
-        width = round(unit if is_tiny else _LINE * unit)
         pen.rectangle(boxes[row].tolist(), outline=colour(labels[row]), width=width)
         if found.outlines is not None and len(found.outlines[row]) > 1:
             points = (found.outlines[row] * zoom).ravel().tolist()
             pen.line(points + points[:2], colour(labels[row]), round(unit))
 
     captions.keep_clear(boxes[is_small])
-    is_crowd, unnamed = is_small.sum() > _CROWD, set()
+    small_counts, unnamed = Counter(found.labels[is_small].tolist()), set()
     for row, (label, score) in enumerate(zip(labels, found.scores.tolist(), strict=True)):
         detail = f" {score:.2f}" if show_scores else ""
-        if (is_crowd and is_small[row]) or not captions.add(boxes[row], label, detail):
+        is_in_crowd = is_small[row] and small_counts[label] > _CROWD
+        if is_in_crowd or not captions.add(boxes[row], label, detail):
             unnamed.add(label)
     counts = Counter(labels)
     for label in sorted(unnamed):

@@ -137,6 +137,8 @@ def _header_layout(file: Path, names: list[str], box: Sequence[str], corners: _C
         return next((names.index(name) for name in wanted if name in names), None)
 
     image, name = first_of(_IMAGE_COLUMNS), first_of(_CLASS_COLUMNS)
+    if image is None and first_of(["name"]) != name:
+        image = first_of(["name"])
     if image is None or name is None:
         missing = "filename" if image is None else "class"
         raise InputError(f"{file}: has boxes, but no column '{missing}'")
@@ -156,12 +158,16 @@ def _without_header(
     boxes = [row for row in body if len(row.cells) > 1]
     if not boxes or any(len(row.cells) >= len(boxes[0].cells) for row in titles):
         return None  # A header of other names says that the columns are other things.
-    first, numbers = boxes[0], _Numbers(file, separator)
+    numbers = _Numbers(file, separator)
+
+    def has_kinds_of(row: _Row, layout: _Layout) -> bool:
+        values = map(row.cell, (*layout.box, *layout.size))
+        return _names_image([row.cell(layout.image)]) and all(map(_NUMBER.fullmatch, values))
+
     layouts = [
         layout
-        for layout in _BARE_LAYOUTS.get(len(first.cells), [])
-        if _names_image([first.cell(layout.image)])
-        and all(_NUMBER.fullmatch(first.cell(column)) for column in (*layout.box, *layout.size))
+        for layout in _BARE_LAYOUTS.get(len(boxes[0].cells), [])
+        if any(has_kinds_of(row, layout) for row in boxes[:_FIRST_ROWS])
     ]
     if not layouts:
         return None

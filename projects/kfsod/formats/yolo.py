@@ -123,53 +123,43 @@ def _require_one_naming(owners: dict[Path, Declaration], undeclared: list[Declar
 
 
 def _declared_parts(declaration: Declaration, notes: Notes, within: Path | None = None) -> _Parts:
-    """The parts that are declared and can be found, unless they lie above the folder `within`."""
+    """The parts that are declared, with no members for one that has no labels.
+
+    There are none if the declaration lies above the folder `within`, or no longer fits its set.
+    """
     base = declaration.file.parent
     if within is not None and not base.is_relative_to(within):
         return {}
-    parts: _Parts = {}
+    parts: _Parts = {part: [] for part in declaration.parts}
     lost = []
-    for part, places in declaration.parts.items():
-        members = []
-        for written in places:
-            place = locate(written, base)
-            members += [] if place is None else _members(place, base)
-            lost += [(part, written)] if place is None else []
-        if any(member.labels for member in members):
-            parts[part] = members
-        elif members:
-            notes.add(f"skipped parts of {declaration.file} that have no labels", part)
+    for part, paths in declaration.parts.items():
+        for written in paths:
+            if place := locate(written, base):
+                parts[part] += _members(place, base)
+            else:
+                lost.append((part, written))
     if lost:
-        parts = _recover(declaration, parts, lost, notes)
+        named = _parts_by_name(declaration)
+        if list(named) == [None] and not any(parts.values()):  # All was gathered into one folder.
+            return {}
+        taken = {member for members in parts.values() for member in members}
+        for part, written in lost:
+            if not parts[part] and part in named and taken.isdisjoint(named[part]):
+                parts[part] = named[part]
+            else:
+                notes.add(f"skipped paths of {declaration.file} that lead nowhere", written)
+    parts = {part: one if any(m.labels for m in one) else [] for part, one in parts.items()}
+    if parts.get("val") and not parts.get("test"):  # Exports declare it though they have none.
+        parts.pop("test", None)
     return parts
 
 
-def _recover(
-    declaration: Declaration, parts: _Parts, lost: list[tuple[str, str]], notes: Notes
-) -> _Parts:
-    """Take the folders that are named after a part, where the paths to it lead nowhere."""
-    base = declaration.file.parent
-    files = walk_files(base)
-    # Beside another data.yaml, the folders may be that one's.
-    is_alone = sum(is_yaml(file) and is_name_file(file) for file in files) <= 1
-    named = _parts_by_folder(declaration, label_files(files), files, base) if is_alone else {}
-    if not parts and list(named) == [None]:
-        return {}
-    taken = {member.labels for members in parts.values() for member in members}
-    recovered = dict(parts)
-    for part, written in lost:
-        members = named.get(part, [])
-        if part not in parts and members and taken.isdisjoint(filter(None, _labels(members))):
-            recovered[part] = members
-        else:
-            notes.add(f"skipped paths of {declaration.file} that lead nowhere", written)
-    if not recovered:
-        raise InputError(f"{declaration.file}: its '{lost[0][0]}' is {lost[0][1]}, which is absent")
-    return recovered
-
-
-def _labels(members: Iterable[_Member]) -> list[Path | None]:
-    return [member.labels for member in members]
+def _parts_by_name(declaration: Declaration) -> _Parts:
+    """The parts that the folders are named after, for when the declared paths lead nowhere."""
+    files = walk_files(declaration.file.parent)
+    if sum(is_yaml(file) and is_name_file(file) for file in files) > 1:
+        return {}  # The folders may be those of the other set.
+    return dict(_parts_by_folder(declaration, label_files(files), files, declaration.file.parent))
 
 
 def _members(place: Path, base: Path) -> list[_Member]:
@@ -226,6 +216,9 @@ def _parts_by_folder(
 
 def _groups(declaration: Declaration, parts: _Parts, notes: Notes) -> list[Group]:
     def read(part: str | None) -> list[Entry]:
+        if part and not parts[part]:
+            paths = ", ".join(declaration.parts[part])
+            raise InputError(f"{declaration.file}: found no labels for its '{part}', {paths}")
         if part in TEST_PARTS:
             both = set(parts[part]).intersection(parts.get("train", []))
             names = sorted(member.image.name for member in both)

@@ -138,4 +138,13 @@ def _readings(written: str, base: Path) -> Iterator[Path]:
     part = part_of_folders(names[-2:])
     for start in range(len(names)):
         if part_of_folders(names[start:][-2:]) == part:
-            yield base.joinpath(*names[start:])
+            yield _in_any_case(base, names[start:])
+
+
+def _in_any_case(folder: Path, names: list[str]) -> Path:
+    """A path that may have been written where letter case does not count."""
+    for name in names:
+        folders, files = list_folder(folder)
+        alike = [one for one in folders + files if one.casefold() == name.casefold()]
+        folder /= alike[0] if alike and name not in alike else name
+    return folder
