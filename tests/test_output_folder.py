@@ -59,6 +59,7 @@ def test_images_of_one_name_keep_their_own_outputs_and_a_rerun_skips_them(tmp_pa
 @pytest.mark.parametrize("in_place", [False, True])
 def test_a_loop_of_runs_gives_what_one_run_does(tmp_path, monkeypatch, in_place):
     monkeypatch.setattr(listing_file, "_COPIED_BYTES", 0 if in_place else 10**9)
+    monkeypatch.setattr(listing_file, "_BATCH", 2)
     odd = [toy.picture(tmp_path / "é\n.tif")]
     odd.append(toy.write(tmp_path / os.fsdecode(b"\xff.png"), odd[0].read_bytes()))
     images = [*odd, *photos(tmp_path, 16), ARRAY, ARRAY]

@@ -54,6 +54,7 @@ class Database:
         self._file_lock = FileLock(self._file.with_name("lock"), thread_local=False)
         with _explained(self._file):
             self._connection = sqlite3.connect(self._file, check_same_thread=False)
+        self._connection.row_factory = sqlite3.Row
         with self.locked():
             # A killed process loses no commit even so, and a slow disk does not hold up the model.
             self.run("PRAGMA synchronous = OFF")

@@ -14,6 +14,7 @@ import numpy as np
 from yaml import YAMLError
 
 from kfsod.core.file_tree import is_file, read_file
+from kfsod.core.images import MAX_PIXELS
 from kfsod.errors import InputError
 
 #: How every label file that kfsod writes from its detections describes itself.
@@ -152,7 +153,10 @@ def as_name(value: object) -> str:
 
 def as_size(width: Any, height: Any) -> tuple[int, int]:
     """An image's size from values that may be text, fractional or absent."""
-    return int(float(width or 0)), int(float(height or 0))
+    size = int(float(width or 0)), int(float(height or 0))
+    if max(size) > MAX_PIXELS:
+        raise ValueError(f"no image is {width} x {height}")
+    return size
 
 
 def bounds(points: Sequence[Sequence[float]]) -> tuple[float, float, float, float]:

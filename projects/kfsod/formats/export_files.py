@@ -125,16 +125,13 @@ class ExportFiles:
 
     def _update_images(self, export: Export, classes: Sequence[str], revision: int) -> None:
         kept = []
-        # The photos of this run are saved by the run, which has their pixels at hand.
-        recent = {
-            one.id for one in self._store.changed_after(max(revision, self._revision_at_start))
-        }
         for result in self._store.changed_after(revision):
             if export.image_text:
                 name = export.image_file.format(result.stem)
                 if not self._ledger.save(name, encode(export.image_text(result, classes))):
                     kept.append(name)
-            if export.photos and result.id not in recent:
+            # The photos of this run are saved by the run, which has their pixels at hand.
+            if export.photos and result.revision <= self._revision_at_start:
                 self._fetch_photo(export, result)
         if export.cache and revision < self._store.revision:
             (self._folder / export.cache).unlink(missing_ok=True)
@@ -157,7 +154,7 @@ class ExportFiles:
         if not copy.exists() and result.source and not result.frame:
             file = Path(self._store.paths.whole(result.source))
             with suppress(FileNotFoundError, InputError):
-                if self._store.digest_of(result) in (None, file_digest(file)):
+                if result.digest in (None, file_digest(file)):
                     content = photo_content(file, suffix, lambda: read_image(file))
                     self.save_photo(result.stem, suffix, content)
         if not copy.exists():

@@ -29,9 +29,11 @@ class Detected(NamedTuple):
 
     Attributes:
         id: A number that no other has.
+        revision: That of the output folder's results, when these were stored.
         source: The photo or video, as a path from the output folder, if it is a file.
         source_name: That file, as a path from the folder that holds all the photos.
         file_size: That file's bytes, if they are known.
+        digest: That of its content, if it is known.
         frame: Which frame of the video it is.
         stem: A relative path without a suffix, unique among the images, for per-image files.
         size: (width, height).
@@ -40,9 +42,11 @@ class Detected(NamedTuple):
     """
 
     id: int
+    revision: int
     source: str | None
     source_name: str | None
     file_size: int | None
+    digest: str | None
     frame: Frame | None
     stem: str
     size: tuple[int, int]

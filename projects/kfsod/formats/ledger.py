@@ -1,17 +1,18 @@
 """Writing into a user's folder, without replacing any file that the user made or edited."""
 
+import errno
 import hashlib
 import json
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from kfsod.errors import InputError
-from kfsod.files import atomic
 
 from . import first_release
-from .database import Database, peek
+from .database import STATE_FOLDER, Database, peek
 
 _DIGEST_LENGTH = 16
 _BLOCK_BYTES = 1 << 20
@@ -63,7 +64,7 @@ class Ledger:
         if not self.is_free(name):
             return False
         self.announce(name, mark)
-        with atomic(file, durable=False) as temporary:
+        with self.staged(name) as temporary:
             temporary.write_bytes(content)
         return True
 
@@ -75,8 +76,21 @@ class Ledger:
     def move_in(self, name: str, finished: Path) -> None:
         self.require_free(name)
         self.announce(name, file_digest(finished))
-        with atomic(self.folder / name, durable=False) as temporary:
-            shutil.move(finished, temporary)
+        with self.staged(name) as temporary:
+            finished.replace(temporary)
+
+    @contextmanager
+    def staged(self, name: str) -> Iterator[Path]:
+        """Yield a hidden path, and then move it to `name`. So a kill leaves no litter."""
+        temporary, file = self.folder / STATE_FOLDER / "next", self.folder / name
+        yield temporary
+        file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            temporary.replace(file)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            shutil.move(temporary, file)  # Its folder is a link to another disk.
 
     def remove(self, name: str) -> None:
         """Delete a file, unless the user has made or changed it."""

@@ -10,12 +10,10 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import accumulate
+from itertools import accumulate, islice
 from math import ceil, log
 from pathlib import Path
 from typing import IO, NamedTuple
-
-from kfsod.files import atomic
 
 from .database import Database
 from .exports import Detected, Listing, Overview, Section, encode
@@ -28,6 +26,8 @@ logger = logging.getLogger(__name__)
 _GROWTH = 1.25
 # A smaller file is changed in a copy, so that a reader never sees half of a change.
 _COPIED_BYTES = 1 << 20
+# Results are added in batches of this many, which bounds the memory that it takes.
+_BATCH = 1000
 # A file is dated back by this, so that even an edit within one tick of the clock shows.
 _BACKDATING_NS = 1000
 
@@ -82,9 +82,12 @@ class ListingFile:
     def update(self, listing: Listing, overview: Overview) -> None:
         openings = [section.opening for section in listing.sections]
         version = json.dumps([self._store.edition, overview, openings])
-        state = self._untouched_state()
-        if not (state and state.version == version and self._extend(listing, state)):
-            self._rewrite(listing, version)
+        while (state := self._untouched_state()) and state.version == version:
+            if state.revision == self._store.revision:
+                return
+            if not self._extend(listing, state):
+                break
+        self._rewrite(listing, version)
 
     def _untouched_state(self) -> _State | None:
         if not (saved := self._database.get(self._key)) or not self._file.is_file():
@@ -96,7 +99,7 @@ class ListingFile:
     def _rewrite(self, listing: Listing, version: str) -> None:
         self.require_free()
         checksum, extents = _checksum(encode(listing.closing)), []
-        with atomic(self._file, durable=False) as temporary:
+        with self._ledger.staged(self._name) as temporary:
             with temporary.open("wb") as file:
                 for section in listing.sections:
                     start, items = file.tell(), 0
@@ -111,13 +114,12 @@ class ListingFile:
                     extents.append(_Extent(items, end, file.tell()))
                 file.write(encode(listing.closing))
             self._announce(checksum)
-        self._settle(version, checksum, extents)
+        self._settle(version, self._store.revision, checksum, extents)
 
     def _extend(self, listing: Listing, state: _State) -> bool:
-        """Add the new results, if there is room for them."""
-        results = list(self._store.changed_after(state.revision))
-        if not results:
-            return True
+        """Add a batch of new results, if there is room for them. Each has the next revision."""
+        results = list(islice(self._store.changed_after(state.revision), _BATCH))
+        revision = min(state.revision + _BATCH, self._store.revision)
         additions, extents = [], []
         for section, (before, end, limit) in zip(listing.sections, state.extents, strict=True):
             items = list(_items(section, results, before))
@@ -132,7 +134,7 @@ class ListingFile:
             for extent, addition in zip(state.extents, additions, strict=True):
                 file.seek(extent.end)
                 file.write(addition)
-        self._settle(state.version, checksums[-1], extents)
+        self._settle(state.version, revision, checksums[-1], extents)
         return True
 
     @contextmanager
@@ -141,7 +143,7 @@ class ListingFile:
             with self._file.open("r+b") as file:
                 yield file
         else:
-            with atomic(self._file, durable=False) as temporary:
+            with self._ledger.staged(self._name) as temporary:
                 shutil.copyfile(self._file, temporary)
                 with temporary.open("r+b") as file:
                     yield file
@@ -151,11 +153,11 @@ class ListingFile:
         self._ledger.record(self._name, *dict.fromkeys(earlier), *checksums)
         self._database.commit()
 
-    def _settle(self, version: str, checksum: int, extents: list[_Extent]) -> None:
+    def _settle(self, version: str, revision: int, checksum: int, extents: list[_Extent]) -> None:
         status = self._file.stat()
         with suppress(PermissionError):  # Some shared drives keep their own dates.
             os.utime(self._file, ns=(status.st_atime_ns, status.st_mtime_ns - _BACKDATING_NS))
-        state = _State(version, self._store.revision, _stamp(self._file), checksum, extents)
+        state = _State(version, revision, _stamp(self._file), checksum, extents)
         self._database.set(self._key, state)
         self._ledger.record(self._name, checksum)
         self._database.commit()

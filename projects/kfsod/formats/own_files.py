@@ -7,7 +7,7 @@ from functools import cache
 from itertools import filterfalse
 from pathlib import Path
 
-from kfsod.core.file_tree import is_file, walk
+from kfsod.core.file_tree import is_file, is_folder, walk
 
 from . import first_release
 from .database import peek
@@ -51,12 +51,14 @@ class OwnFiles:
 
     def _make_drawn_test(self, folder: Path) -> Callable[[str], bool]:
         real = Path(os.path.realpath(folder))
-        outputs = [one.parent for one in (real, *real.parents) if one.name in PICTURE_FOLDERS]
-        for output in outputs:
+        for pictures in (one for one in (real, *real.parents) if one.name in PICTURE_FOLDERS):
+            output = pictures.parent
             if written := self._written(output):
                 below = _prefix(real, output)
                 return lambda name: below + name in written
-            if is_file(output / "detections.json"):  # A copy that lost its hidden files.
+            # A copy of an output folder may have lost its hidden files.
+            has_results = is_file(output / "detections.json") and is_folder(output / "drawn")
+            if has_results and pictures.name != "labelled":
                 return lambda name: True
         return lambda name: False
 

@@ -20,7 +20,7 @@ SELECT path, file_size FROM sources WHERE path NOT NULL AND id IN (SELECT source
 
 _NO_FRAME = -1
 _SELECT = """
-SELECT results.id, path, stem, file_size, frame, time, width, height, classes, objects
+SELECT results.*, path, stem, file_size, classes
 FROM results JOIN sources ON sources.id = source JOIN searches ON searches.id = search
 """
 
@@ -164,25 +164,23 @@ class ResultStore:
     def changed_after(self, revision: int) -> Iterator[Detected]:
         return self._select("WHERE revision > ? ORDER BY revision", revision)
 
-    def digest_of(self, result: Detected) -> str | None:
-        return self._run("SELECT digest FROM results WHERE id = ?", result.id).fetchone()[0]
-
     def _select(self, condition: str, *values: object) -> Iterator[Detected]:
         folder = self._database.get("photo folder")
         for row in self._run(_SELECT + condition, *values):
-            id_, stored_path, stem, file_size, number, time, width, height, classes, objects = row
-            path = stored_path and json.loads(stored_path)
-            frame = None if number == _NO_FRAME else Frame(number, time)
+            path = row["path"] and json.loads(row["path"])
+            frame = None if row["frame"] == _NO_FRAME else Frame(row["frame"], row["time"])
             yield Detected(
-                id=id_,
+                id=row["id"],
+                revision=row["revision"],
                 source=path,
                 source_name=path and self.paths.name_in(folder, path),
-                file_size=file_size,
+                file_size=row["file_size"],
+                digest=row["digest"],
                 frame=frame,
-                stem=Source(path, json.loads(stem)).image_stem(frame),
-                size=(width, height),
-                classes=json.loads(classes),
-                objects=[FoundObject(*one) for one in json.loads(objects)],
+                stem=Source(path, json.loads(row["stem"])).image_stem(frame),
+                size=(row["width"], row["height"]),
+                classes=json.loads(row["classes"]),
+                objects=[FoundObject(*one) for one in json.loads(row["objects"])],
             )
 
     def _stem_of(self, path: str) -> str | None:

@@ -241,7 +241,7 @@ class _Numbers:
 
     def _number(self, cell: str, line: int) -> float:
         if not _NUMBER.fullmatch(cell):
-            raise InputError(f"{self._file}, line {line}: '{cell}' is not a number")
+            raise InputError(f"{self._file}, line {line}: {cell!r} is not a number")
         mark = self._decimal_mark if _MAY_BE_THOUSANDS.fullmatch(cell) else _last_mark(cell)
         digits = re.sub(r"[\s'.]" if mark == "," else r"[\s',]", "", cell)
         with reading(f"{self._file}, line {line}", NAME):
