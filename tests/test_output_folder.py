@@ -20,6 +20,7 @@ from PIL import Image
 
 import toy
 from kfsod.cli import main
+from kfsod.core.images import read_image
 from kfsod.core.labelled import read_pixels
 from kfsod.errors import InputError
 from kfsod.formats import listing_file, photo_paths
@@ -380,3 +381,11 @@ def test_a_camera_is_asked_for_one_image_at_a_time(tmp_path):
         assert len(taken) == count
     results.close()
     assert len(listed(tmp_path)) == 3
+
+
+def test_an_export_holds_the_photo_as_it_was_searched(tmp_path):
+    photo = toy.picture(tmp_path / "latest.png")
+    searched = read_image(photo)
+    detector = StandIn(before=lambda searches: toy.picture(photo, boxes=[]))
+    detector(photo, out_dir=tmp_path / "out", formats=["yolo"])
+    np.testing.assert_array_equal(read_image(tmp_path / "out/yolo/images/latest.png"), searched)

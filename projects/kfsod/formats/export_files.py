@@ -15,7 +15,7 @@ from . import coco, counts, label_studio, table, voc, yolo
 from .database import Database
 from .entry import first_few
 from .exports import Detected, Export, encode, is_copied, other_photo_suffixes, photo_suffix
-from .ledger import Ledger, file_digest
+from .ledger import Ledger, content_digest, file_digest
 from .listing_file import ListingFile
 from .result_store import ResultStore
 
@@ -44,12 +44,14 @@ class ExportFiles:
     def __init__(self, database: Database, store: ResultStore) -> None:
         self._database, self._store, self._ledger = database, store, Ledger(database)
         self._folder = database.folder
+        self._added: Sequence[str] = ()
         self._revision_at_start = 0
         self._unfetched: list[Path] = []
 
     @property
     def formats(self) -> list[str]:
-        return self._database.get("formats", list(_ALWAYS))
+        """Those that the folder holds, and those that this run adds."""
+        return list(dict.fromkeys([*_ALWAYS, *self._database.get("formats", []), *self._added]))
 
     @property
     def in_use(self) -> list[Export]:
@@ -65,7 +67,8 @@ class ExportFiles:
                 self._database.set(f"numbering of {name}", None)
             else:
                 kept.append(name)
-        self._database.set("formats", list(dict.fromkeys([*_ALWAYS, *kept, *formats])))
+        self._database.set("formats", kept)
+        self._added = formats
         for export in self.in_use:
             for name in export.listings:
                 self.listing_file(name).require_free()
@@ -110,6 +113,7 @@ class ExportFiles:
         overview = self._store.overview()
         if overview is None:
             return
+        self._database.set("formats", self.formats)
         for format_ in self.formats:
             export = EXPORTS[format_]
             classes = self._numbering(format_, overview.classes)
@@ -155,7 +159,7 @@ class ExportFiles:
             file = Path(self._store.paths.whole(result.source))
             with suppress(FileNotFoundError, InputError):
                 if result.digest in (None, file_digest(file)):
-                    content = photo_content(file, suffix, lambda: read_image(file))
+                    content = photo_content(file, result.digest, suffix, lambda: read_image(file))
                     self.save_photo(result.stem, suffix, content)
         if not copy.exists():
             self._unfetched.append(copy)
@@ -189,8 +193,16 @@ class ExportFiles:
         return True
 
 
-def photo_content(file: Path | None, suffix: str, pixels: Callable[[], np.ndarray]) -> bytes:
-    """An image for an export: the bytes of its `file` if every tool opens that, or its pixels."""
+def photo_content(
+    file: Path | None, digest: str | None, suffix: str, pixels: Callable[[], np.ndarray]
+) -> bytes:
+    """An image for an export: its `file`, if every tool opens that, or else its pixels.
+
+    A camera may have replaced the file since it was searched, and then it has another `digest`.
+    """
     if file is not None and is_copied(file.name):
-        return file.read_bytes()
+        with suppress(FileNotFoundError):
+            content = file.read_bytes()
+            if digest in (None, content_digest(content)):
+                return content
     return encode_image(pixels(), suffix)

@@ -58,7 +58,7 @@ class Ledger:
 
     def save(self, name: str, content: bytes) -> bool:
         """Write a file unless the user has made or changed it. Say whether it has the content."""
-        file, mark = self.folder / name, hashlib.sha256(content).hexdigest()[:_DIGEST_LENGTH]
+        file, mark = self.folder / name, content_digest(content)
         if file.is_file() and file_digest(file) == mark:
             return True
         if not self.is_free(name):
@@ -108,6 +108,10 @@ class Ledger:
                 if (total := line_sum(lines)) in marks:
                     return total
         return digest if any(marks) and (digest := file_digest(file)) in marks else None
+
+
+def content_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:_DIGEST_LENGTH]
 
 
 def file_digest(file: Path) -> str:

@@ -130,9 +130,8 @@ class OutputFolder:
                     raise InputError(f"{file}: would be overwritten; choose another output folder")
                 names = [_picture_name(source, kind) for kind in _PICTURES]
                 for name in names + self._exports.label_names(source.stem):
-                    if not self._ledger.is_free(name) and not self._may_stay(
-                        name, file, source, search
-                    ):
+                    is_free = self._ledger.is_free(name)
+                    if not is_free and not self._may_stay(name, file, source, search):
                         self._ledger.require_free(name)
         return sources
 
@@ -193,7 +192,7 @@ class OutputFolder:
             needs_photo = bool(self._exports.photo_names(source.stem, suffix))
         if needs_photo:
             file = Path(self._store.paths.whole(source.path)) if source.path else None
-            photo = photo_content(file, suffix, lambda: pixels)
+            photo = photo_content(file, source.digest, suffix, lambda: pixels)
         contents = {kind: to_jpeg(picture) for kind, picture in pictures.items()}
         with self._database.locked():
             if source.path and self._store.earlier(source, frame, search) is None:
@@ -267,13 +266,10 @@ def _video_key(video: Source) -> str:
 
 
 def _to_objects(found: Detections, classes: Sequence[str]) -> list[FoundObject]:
-    outlines = (
-        [None] * len(found) if found.outlines is None else [one.tolist() for one in found.outlines]
-    )
-    rows = zip(
-        found.labels.tolist(), found.boxes.tolist(), found.scores.tolist(), outlines, strict=True
-    )
-    return [FoundObject(classes[label], box, score, outline) for label, box, score, outline in rows]
+    names = [classes[label] for label in found.labels.tolist()]
+    outlines = [outline.tolist() for outline in found.outlines or ()] or [None] * len(found)
+    rows = zip(names, found.boxes.tolist(), found.scores.tolist(), outlines, strict=True)
+    return [FoundObject(*row) for row in rows]
 
 
 def _to_detections(objects: list[FoundObject], classes: Sequence[str]) -> Detections:

@@ -74,12 +74,11 @@ class Run:
             for job, findings in done:
                 if job.ends_video:
                     self._end_video(job)
-                if job.error is None:
-                    if not job.ends_video:
-                        yield self._finish(job, findings)
-                elif total == 1 and not job.ends_video:  # Nothing at all can be given.
+                elif job.error is None:
+                    yield self._finish(job, findings)
+                elif total == 1:  # Nothing at all can be given.
                     raise job.error
-                else:
+                if job.error is not None:
                     logger.warning("%s", job.error)
                     yield Result(None, error=str(job.error))
         if total:
