@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 SAMPLE := projects/kfsod/sample
 
-.PHONY: install demo demo-train test lint check-package check-upstream
+.PHONY: install demo demo-train test lint check-exports check-package check-upstream
 
 install: $(INSTALLED)
 
@@ -28,6 +28,15 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	PYTHONPATH=projects $(BIN)/lint-imports
 
+# Opens every export with the tools that it is for, in an environment of their own.
+check-exports: $(INSTALLED)
+	rm -rf work_dirs/exported
+	$(BIN)/python tools/check_exports.py write work_dirs/exported
+	$(PYTHON) -m venv work_dirs/exports
+	work_dirs/exports/bin/pip install datumaro label-studio-sdk supervision ultralytics
+	YOLO_OFFLINE=true YOLO_CONFIG_DIR=$(CURDIR)/work_dirs/exported \
+		work_dirs/exports/bin/python tools/check_exports.py read work_dirs/exported
+
 # Installs a built wheel, and the last commit by its git URL, and uses each outside the checkout.
 check-package: $(INSTALLED)
 	rm -rf build dist work_dirs/package
@@ -42,6 +51,7 @@ check-package: $(INSTALLED)
 check-upstream:
 	micromamba create --yes --prefix $(CURDIR)/work_dirs/upstream --channel conda-forge \
 		python=3.10 mmdet=3.3.0 mmcv=2.1.0 mmengine torchvision 'setuptools<81' pip
-	work_dirs/upstream/bin/pip install 'numpy<2' numba safetensors timm
+	work_dirs/upstream/bin/pip install 'numpy<2' numba safetensors timm av filelock imagecodecs \
+		'imagesize>=2' pi-heif 'pillow>=11.3' tifffile
 	work_dirs/upstream/bin/pip install --no-deps .
 	tools/smoke.sh work_dirs/upstream
