@@ -90,7 +90,7 @@ class FixedDetector(Detector):
     """Finds the same ten boxes everywhere, at no cost."""
 
     identity = "fixed"
-    learnt_classes = Classes(tuple(NAMES[:10]), None, 0.5)
+    learnt_classes = Classes(tuple(NAMES[:10]), None, thresholds=(), sizes=())
     found = Detections(random_boxes(10), rng.random(10), np.arange(10))
 
     def find(self, pixels: np.ndarray, score_thr: object, progress: object) -> Findings:

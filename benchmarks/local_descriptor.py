@@ -64,7 +64,9 @@ def accuracy(args: argparse.Namespace) -> str:
             if not file.exists():
                 inferencer = learnt(model, args.task, args.out)
                 results = [turned_result(inferencer, record, angle) for record in records]
-                report = Report.of(results, inferencer.classes, inferencer.learnt_classes.score_thr)
+                report = Report.of(
+                    results, inferencer.classes, inferencer.learnt_classes.thresholds
+                )
                 file.write_text(json.dumps([report.mean("AP50"), report.mean("BEP") / 100]))
             rows[-1].append("{:.1f} / {:.3f}".format(*json.loads(file.read_text())))
     return table(rows)

@@ -34,7 +34,7 @@ class StandIn(Detector):
 
     @property
     def learnt_classes(self):
-        return Classes(self.names, None, 0.5)
+        return Classes(self.names, None, (0.5, 0.5), ((40, 32), (40, 36)))
 
 
 def detections(folder):

@@ -21,7 +21,7 @@ from kfsod.errors import InputError
 from kfsod.formats.class_file import LearntClasses
 from kfsod.formats.label_sets import read_labels
 
-BRIEF = {"tuning.view_cells": 12_000, "tuning.steps": 15}
+BRIEF = {"tuning.views.cells": 12_000, "tuning.steps": 15}
 PHOTOS = {int(record.path.stem): record for record in read_labels(SAMPLE / "train.json")}
 STARFISH, PENGUINS, NEW_STARFISH = (1, 2, 3), (7, 51), 10
 
@@ -146,7 +146,7 @@ def test_bad_class_files_say_what_is_wrong(class_file, tmp_path):
     content = class_file.read_bytes()
     with safe_open(class_file, "pt") as opened:
         save_file(
-            load_file(class_file), tmp_path / "new", opened.metadata() | {"kfsod_format": "2"}
+            load_file(class_file), tmp_path / "new", opened.metadata() | {"kfsod_format": "3"}
         )
     torch.save(dict(code=print), tmp_path / "pickle")
     cases = {

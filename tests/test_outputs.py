@@ -142,7 +142,7 @@ def test_errors_are_told_apart(tmp_path):
     truth = [([100 * i, 0, 100 * i + 50, 50], 0, False) for i in range(4)]
     found = [(truth[0][0], 0, 0.9), (truth[1][0], 1, 0.9), ([200, 0, 220, 50], 0, 0.9)]
     found += [([0, 200, 50, 250], 0, 0.8), (truth[3][0], 0, 0.1)]
-    report = Report.of([result(found, truth)], NAMES[::-1], score_thr=0.5)
+    report = Report.of([result(found, truth)], NAMES[::-1], [0.5, 0.5])
     expected = {"found": 1, "misnamed": 1, "loose": 1, "missed": 1, "false alarms": 1}
     assert report.outcomes == {NAMES[1]: expected} and report.totals == expected
     assert report.plot(tmp_path)[0].stat().st_size > 5000

@@ -36,7 +36,7 @@ def write(folder: Path) -> None:
 
     class FixedDetector(Detector):
         identity = "fixed"
-        learnt_classes = Classes(NAMES, None, 0.5)
+        learnt_classes = Classes(NAMES, None, thresholds=(), sizes=())
 
         def __init__(self, has_outlines: bool) -> None:
             corners = [[(x0, y0), (x1, y0), (x0, y1)] for x0, y0, x1, y1 in BOXES]

@@ -1,5 +1,12 @@
 """Errors that mean a user's mistake, or a gap in an installation, rather than a bug."""
 
+_FULL = "Learning and class files need the full install; the light one runs exported .onnx files"
+_LEFT_OUT_OF_LIGHT = {
+    **dict.fromkeys(("torch", "mmcv", "mmdet", "mmengine"), _FULL),
+    "av": "For video: pip install av",
+    "imagecodecs": "For compressed TIFF: pip install imagecodecs",
+}
+
 
 class InputError(ValueError):
     """Bad data, paths or settings. The message names the file or setting, and the cause."""
@@ -7,6 +14,8 @@ class InputError(ValueError):
 
 def explain_import_error(error: ImportError) -> str:
     """The remedy for a failed import. An error that has none is raised again."""
+    if (package := (error.name or "").partition(".")[0]) in _LEFT_OUT_OF_LIGHT:
+        return f"this needs {package}, which is not installed. {_LEFT_OUT_OF_LIGHT[package]}"
     if "libGL" not in str(error) and "libgthread" not in str(error):
         raise error
     return (

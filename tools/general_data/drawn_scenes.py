@@ -54,7 +54,7 @@ def draw_set(
             kind = kinds[-1]._replace(colours=kind.colours)
         kinds.append(kind)
     for _ in range(count):
-        yield _draw_scene(kinds, sizes[rng.integers(len(sizes))], photos, rng)
+        yield _draw_scene(kinds, sizes[int(rng.integers(len(sizes)))], photos, rng)
 
 
 def _new_kind(usual_length: float, photos: Sequence[np.ndarray], rng: np.random.Generator) -> Kind:
@@ -84,7 +84,8 @@ def _draw_scene(
     canvas = _ground(size, photos, rng)
     shown = rng.permutation(len(kinds))[: rng.integers(1, len(kinds) + 1)]
     zoom, allowed_overlap = 2 ** rng.uniform(-0.6, 0.6), rng.choice([0, 0.1, 0.3])
-    boxes, names = np.zeros((0, 4)), []
+    boxes: np.ndarray = np.zeros((0, 4))
+    names: list[str] = []
     for _ in range(round(2 ** rng.uniform(1, 9))):  # A crowded scene turns most tries down.
         label = rng.choice(shown)
         kind = kinds[label]
@@ -143,7 +144,7 @@ def _fill(canvas: np.ndarray, polygon: np.ndarray, colour: Sequence[float]) -> N
 def _piece_of(
     photos: Sequence[np.ndarray], size: tuple[int, int], rng: np.random.Generator
 ) -> np.ndarray:
-    photo = photos[rng.integers(len(photos))]
+    photo = photos[int(rng.integers(len(photos)))]
     side = round(min(photo.shape[:2]) * rng.uniform(0.15, 1))
     top, left = rng.integers(np.subtract(photo.shape[:2], side) + 1)
     return resize(photo[top : top + side, left : left + side], size)

@@ -35,9 +35,12 @@ from kfsod.formats.class_file import (
 from kfsod.formats.example_sources import ExampleSource, gather_examples
 from kfsod.formats.inputs import ImageInput, as_list
 from kfsod.learning.learner import build_learner, to_arrays, to_tensors
+from kfsod.learning.outlines import Outliner
 from kfsod.learning.review import ClassSummary
 from kfsod.learning.torch_predictor import TorchPredictor
 from kfsod.models import FewShotDetector
+from kfsod.models.backbones.token_memo import TokenMemo
+from kfsod.precision import choose_device
 from kfsod.runtime.detector import Detector
 from kfsod.runtime.onnx_predictor import check_exported_name
 from kfsod.structures import ClassBank
@@ -52,11 +55,13 @@ DEFAULT_MODEL = "kfsod_dinov2"
 class _Base:
     """A model before it has learnt any class."""
 
-    def __init__(self, model: str | Path, weights: str | Path | None, device: str | None) -> None:
+    def __init__(
+        self, model: str | Path, weights: str | Path | None, device: str, memo: TokenMemo | None
+    ) -> None:
         self.name = Path(model).stem
         self.detector, self.cfg = load_model(model, weights, device)
         self.learner = build_learner(self.cfg)
-        self.detector.prepare_search()
+        self.detector.prepare_search(memo)
 
     @cached_property
     def identity(self) -> BaseModel:
@@ -79,6 +84,8 @@ class FewShotInferencer(Detector):
             the class file's, or else one that suits the examples' sizes.
         large_images: Whether an image far larger than the examples is a sharper "photo", or a
             "mosaic" of a wider area. "auto" decides for each.
+        outlines: Also give each object's polygon. It needs the ``outlines`` extra.
+        memo: Keeps the backbone's work, for those who learn and search the same photos many times.
     """
 
     def __init__(
@@ -89,12 +96,16 @@ class FewShotInferencer(Detector):
         effort: Effort | None = None,
         cells: int | None = None,
         large_images: LargeImages = "auto",
+        outlines: bool = False,
+        memo: TokenMemo | None = None,
     ) -> None:
-        self._model, self._weights, self._device = model, weights, device
+        self._model, self._weights, self._device = model, weights, str(choose_device(device))
         self._choices = dict(effort=effort, cells=cells)
         LearningSettings().updated(**self._choices)  # A mistake should show now.
+        self._memo = memo
         self.options = SearchOptions(large_images)
-        self._base = _Base(model, weights, device) if model else None
+        self._base = _Base(model, weights, self._device, memo) if model else None
+        self._outliner = Outliner(choose_device(device)) if outlines else None
         self._state: tuple[LearntClasses, TorchPredictor] | None = None
 
     @property
@@ -122,12 +133,15 @@ class FewShotInferencer(Detector):
     @property
     def identity(self) -> str:
         learnt = self.learnt
-        text = repr((learnt.base, learnt.classes, self.options.large_images))
+        text = repr((learnt.base, learnt.classes, self.options.large_images, bool(self._outliner)))
         return fingerprint(learnt.weights | learnt.bank, text)
 
     def find(self, pixels: np.ndarray, score_thr: float | None, progress: Progress) -> Findings:
         learnt, predictor = self._require_state()
-        return search(predictor, learnt.classes, pixels, score_thr, self.options, progress)
+        findings = search(predictor, learnt.classes, pixels, score_thr, self.options, progress)
+        if self._outliner is None:
+            return findings
+        return findings._replace(found=self._outliner(pixels, findings.found))
 
     def learn(
         self,
@@ -209,7 +223,7 @@ class FewShotInferencer(Detector):
     def _use(self, model: str) -> _Base:
         """The model that the user chose or, failing that, `model`."""
         if self._base is None or (not self._model and self._base.name != model):
-            self._base = _Base(model, self._weights, self._device)
+            self._base = _Base(model, self._weights, self._device, self._memo)
         return self._base
 
     def _require_state(self) -> tuple[LearntClasses, TorchPredictor]:
@@ -260,4 +274,7 @@ def _to_sample(prediction: dict[str, Any]) -> DetDataSample:
         labels=torch.tensor(prediction["labels"], dtype=torch.long),
         label_names=prediction["label_names"],
     )
-    return DetDataSample(pred_instances=found, metainfo=dict(img_path=prediction["img_path"]))
+    if "outlines" in prediction:
+        found.outlines = prediction["outlines"]
+    facts = {key: prediction[key] for key in ("img_path", "frame", "time") if key in prediction}
+    return DetDataSample(pred_instances=found, metainfo=facts)

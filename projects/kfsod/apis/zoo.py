@@ -7,7 +7,6 @@ import torch
 import yaml
 from mmdet.registry import MODELS
 from mmengine import Config
-from mmengine.device import get_device
 from mmengine.registry import init_default_scope
 from safetensors.torch import save
 
@@ -17,6 +16,7 @@ from kfsod.errors import InputError
 from kfsod.files import atomic
 from kfsod.learning.learner import build_learner
 from kfsod.models import FewShotDetector
+from kfsod.precision import choose_device
 
 from .configs import CONFIGS, Options, load_config
 
@@ -51,17 +51,14 @@ def load_model(
     """
     cfg = load_config(model, options)
     init_default_scope("mmdet")
-    if weights is None and "tuning" in cfg and not build_learner(cfg).needs_weights:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(cfg.randomness.seed)
-            detector = MODELS.build(cfg.model)  # Its layers start from torch's own defaults.
-    else:
-        weights, detector = weights or zoo_weights(model), MODELS.build(cfg.model)
+    # Layers that get no weights start from torch's own defaults, the same in every process.
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(cfg.get("randomness", {}).get("seed") or 0)
+        detector = MODELS.build(cfg.model)
+    if weights or "type" not in cfg.get("tuning", {}) or build_learner(cfg).needs_weights:
+        weights = weights or zoo_weights(model)
         load_weights(detector, read_checkpoint(weights)["state_dict"], weights)
-    try:
-        return detector.to(device or get_device()).eval(), cfg
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(f"device {device}: {str(error).splitlines()[0]}") from error
+    return detector.to(choose_device(device)).eval(), cfg
 
 
 def publish(config: str | Path, checkpoint: str | Path, folder: Path) -> Path:

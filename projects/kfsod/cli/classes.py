@@ -20,19 +20,20 @@ if TYPE_CHECKING:
     from kfsod.core.classes import Classes
     from kfsod.runtime.detector import Detector
 
-EXAMPLES_HELP = "a label file, an exported folder, or one folder of crops per class"
+EXAMPLES_HELP = "a label file, an exported folder or a zip of one, or one folder of crops per class"
 
 
 def add_learning_command(commands: _SubParsersAction, name: str, summary: str) -> ArgumentParser:
     """A command with the options of `learn_classes`."""
     parser = commands.add_parser(name, help=summary, description=summary)
+    parser.set_defaults(large_images="auto", outlines=False)  # Only some commands offer these.
     parser.add_argument(
         "--images", dest="image_root", type=Path, metavar="DIR", help="where labelled photos are"
     )
     model = parser.add_argument_group("model")
     model.add_argument(
         "--model",
-        help="a zoo name, local_descriptor or a config (default: the class file's, or kfsod_dinov2)",
+        help="a zoo name, local_descriptor or a config (default: a class file's, or kfsod_dinov2)",
     )
     model.add_argument("--weights", help="for a config that is not in the zoo")
     model.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
@@ -47,13 +48,13 @@ def add_learning_command(commands: _SubParsersAction, name: str, summary: str) -
     learning.add_argument(
         "--effort",
         choices=EFFORTS,
-        help="speed or accuracy (default: the class file's, or default)",
+        help="speed or accuracy (default: the class file's)",
     )
     learning.add_argument(
         "--cells",
         type=int,
         metavar="N",
-        help="the working scale: cells along an image's longer side (default: to suit the examples)",
+        help="the working scale: cells along an image's longer side (default: chosen)",
     )
     learning.add_argument("--complete", action="store_true", help="every object is boxed")
     learning.add_argument(
@@ -67,7 +68,7 @@ def add_learning_command(commands: _SubParsersAction, name: str, summary: str) -
 def add_searching_command(commands: _SubParsersAction, name: str, summary: str) -> ArgumentParser:
     """A command with the options of `open_classes`, and those of the search."""
     parser = add_learning_command(commands, name, summary)
-    parser.add_argument("examples", help=f"a class file; or {EXAMPLES_HELP}")
+    parser.add_argument("examples", help=f"a class file; an exported .onnx; or {EXAMPLES_HELP}")
     parser.add_argument(
         "--score-thr", type=_fraction, metavar="T", help="from 0 to 1 (default: as learnt)"
     )
@@ -90,9 +91,14 @@ def _fraction(text: str) -> float:
 def _inferencer(args: Namespace) -> "FewShotInferencer":
     from kfsod.apis import FewShotInferencer
 
-    large_images = getattr(args, "large_images", "auto")
     return FewShotInferencer(
-        args.model, args.weights, args.device, args.effort, args.cells, large_images
+        args.model,
+        args.weights,
+        args.device,
+        args.effort,
+        args.cells,
+        args.large_images,
+        args.outlines,
     )
 
 
@@ -116,7 +122,7 @@ def learn_classes(args: Namespace) -> "FewShotInferencer":
     return inferencer
 
 
-def open_classes(args: Namespace) -> "Detector":
+def open_inferencer(args: Namespace) -> "FewShotInferencer":
     """Load a class file, or else learn from the examples."""
     from kfsod.formats.class_file import is_class_file
 
@@ -128,6 +134,23 @@ def open_classes(args: Namespace) -> "Detector":
     inferencer.load(args.examples)
     _print_scale(inferencer.learnt_classes)
     return inferencer
+
+
+def open_classes(args: Namespace) -> "Detector":
+    """As `open_inferencer`, but an exported file serves too."""
+    from kfsod.runtime import ExportedDetector
+    from kfsod.runtime.onnx_predictor import is_exported
+
+    if not is_exported(args.examples):
+        return open_inferencer(args)
+    fixed = ("model", "weights", "device", "negatives", "complete", "effort", "cells", "outlines")
+    given = [name for name in fixed if getattr(args, name)]
+    if given or args.mirror is not None:
+        option = f"--{given[0]}" if given else "--mirror"
+        raise InputError(f"{args.examples}: is exported; {option} needs the class file")
+    detector = ExportedDetector(args.examples, args.large_images)
+    _print_scale(detector.learnt_classes)
+    return detector
 
 
 def _print_scale(classes: "Classes") -> None:

@@ -6,7 +6,7 @@ import threading
 from argparse import ArgumentTypeError, Namespace, _SubParsersAction
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,10 +18,20 @@ from .tables import table
 if TYPE_CHECKING:
     from kfsod.runtime.run import Result
 
+_UNNAMED = "object"
+
 
 def add_commands(commands: _SubParsersAction) -> None:
     parser = add_searching_command(commands, "detect", "Find the classes in images and videos.")
-    parser.add_argument("images", nargs="+", help="images, videos and folders")
+    parser.add_argument("images", nargs="*", help="images, videos and folders")
+    parser.add_argument(
+        "--box",
+        action="append",
+        default=[],
+        type=_named_box,
+        metavar="[NAME:]X0,Y0,X1,Y1",
+        help="an example in pixels, in place of labels: give its photo first. May be repeated",
+    )
     parser.add_argument("--out", required=True, type=Path, metavar="DIR")
     parser.add_argument(
         "--format",
@@ -32,6 +42,12 @@ def add_commands(commands: _SubParsersAction) -> None:
     )
     parser.add_argument(
         "--every", type=_positive, default=1, metavar="N", help="search every Nth frame of a video"
+    )
+    parser.add_argument(
+        "--batch-size", type=_positive, default=1, metavar="N", help="search N images at once"
+    )
+    parser.add_argument(
+        "--outlines", action="store_true", help="also give each object's polygon and area (SAM 2.1)"
     )
     parser.add_argument("--no-pictures", action="store_true", help="draw nothing")
     parser.add_argument(
@@ -46,11 +62,32 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _named_box(text: str) -> tuple[str, list[float]]:
+    name, _, corners = text.rpartition(":")
+    with suppress(ValueError):
+        x0, y0, x1, y1 = map(float, corners.split(","))
+        if x0 < x1 and y0 < y1:
+            return name or _UNNAMED, [x0, y0, x1, y1]
+    raise ArgumentTypeError(f"{text} is not [NAME:]X0,Y0,X1,Y1, from top left to bottom right")
+
+
 def _detect(args: Namespace) -> int:
+    from kfsod.core.images import is_image
+
+    if args.box:
+        args.images.insert(0, args.examples)
+    elif is_image(Path(args.examples)):
+        raise InputError(f"{args.examples}: is a photo; mark an object in it with --box")
+    elif not args.images:
+        raise InputError("give the images to search, after the classes")
     files = _checked_inputs(args)  # Mistakes should show before learning, not after it.
+    if args.box:
+        labels, boxes = zip(*args.box, strict=True)
+        args.examples = dict(image=args.examples, bboxes=boxes, labels=labels)
     detector = open_classes(args)
     results = detector.stream(
         files,
+        args.batch_size,
         pred_score_thr=args.score_thr,
         every=args.every,
         out_dir=args.out,

@@ -1,6 +1,7 @@
 """`kfsod eval`."""
 
 from argparse import Namespace, _SubParsersAction
+from importlib.util import find_spec
 from pathlib import Path
 
 from kfsod.errors import InputError
@@ -40,4 +41,7 @@ def _eval(args: Namespace) -> None:
         f"F1 {counting.f1:.1f}, count error {counting.count_error:.1f}%."
     )
     print(f"The best single threshold is {counting.best_threshold:.2f}: F1 {counting.best_f1:.1f}.")
-    print(f"Curves: {', '.join(map(str, report.plot(args.out)))}")
+    if find_spec("matplotlib"):
+        print(f"Curves: {', '.join(map(str, report.plot(args.out)))}")
+    else:
+        print("For precision-recall curves: pip install matplotlib")

@@ -29,7 +29,7 @@ class Classes:
         names: What a predictor's labels index. Negative classes come last.
         scale: How large to show images. None shows them as they are.
         thresholds: For each class, the score from which a box is reported by default.
-        sizes: Each class's median long and short side, in the pixels of an image like the examples'.
+        sizes: Each class's median long and short side, in pixels of an image like the examples'.
         size_spread: How far the logarithms of those sides vary within a class.
         size_weight: How much a box's size counts towards its name.
         companions: Pairs of labels, the lower first, that the examples show on nearly the same
@@ -70,8 +70,9 @@ class Classes:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Classes":
         """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
-        lists = {key: _as_tuples(value) for key, value in fields.items()}
-        return cls(**dict(lists, scale=fields["scale"] and WorkingScale(**fields["scale"])))
+        own = {key: _as_tuples(value) for key, value in fields.items()}
+        own["scale"] = fields["scale"] and WorkingScale(**fields["scale"])
+        return cls(**own)
 
     @property
     def reported(self) -> tuple[str, ...]:

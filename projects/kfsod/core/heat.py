@@ -24,7 +24,8 @@ class HeatMap:
 
     def hottest(self, count: int, apart: float) -> list[np.ndarray]:
         """The (x, y) of up to `count` peaks, which lie at least `apart` pixels from each other."""
-        values, reach, peaks = self.values.copy(), int(apart * self._zoom) + 1, []
+        values, reach = self.values.copy(), int(apart * self._zoom) + 1
+        peaks: list[np.ndarray] = []
         while len(peaks) < count and values.max() >= 0:
             y, x = divmod(int(values.argmax()), values.shape[1])
             values[max(0, y - reach) : y + reach, max(0, x - reach) : x + reach] = -1

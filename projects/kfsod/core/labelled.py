@@ -35,6 +35,10 @@ class LabelledImage:
     complete: bool = True
     decode: Callable[[], np.ndarray] | None = None
 
+    def is_plain_file(self) -> bool:
+        """Whether any program can open the image by its `path`."""
+        return self.decode is None and self.path.is_file()
+
     def select(self, indices: Sequence[int], complete: bool = False) -> "LabelledImage":
         """The same image with only some of its boxes."""
         rows = list(indices)

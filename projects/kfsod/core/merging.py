@@ -57,7 +57,7 @@ def merge(
     doubtful = np.where(same_class, is_part | is_around, ious > _SAME_OBJECT)
     for pair in companions:
         labels = np.sort([found.labels[better], found.labels[worse]], axis=0)
-        doubtful &= (pair != labels.T).any(axis=1)
+        doubtful &= np.not_equal(labels.T, pair).any(axis=1)
     doubtful &= kept[better]
     trusted = _survivors(len(found), better[doubtful], worse[doubtful])
 

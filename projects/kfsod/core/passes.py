@@ -21,7 +21,7 @@ _EDGE_MARGIN = 0.5
 _SMALL_CELLS = 2.5
 # An object of fewer cells across than this is lost at half the scale.
 _THIN_CELLS = 2
-# A thin, cut box of this score gets a second look, unless this share of it lies in a better, whole box.
+# A thin, cut box of this score gets a second look, unless a good, whole box holds that share.
 _WORTH_A_LOOK, _EXPLAINED = 0.3, 0.8
 # A second look leaves this many cells around the pieces, and is at least that many wide.
 _LOOK_MARGIN, _LOOK_CELLS = 3, 16

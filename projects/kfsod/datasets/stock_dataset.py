@@ -5,6 +5,8 @@ from typing import Any
 from mmdet.datasets import BaseDetDataset
 from mmdet.registry import DATASETS
 
+from kfsod.errors import InputError
+
 from .benchmarks import Benchmark
 
 
@@ -25,6 +27,11 @@ class BenchmarkDataset(BaseDetDataset):
     def load_data_list(self) -> list[dict]:
         classes = self.benchmark.base
         images = self.benchmark.test_images if self.test_mode else self.benchmark.train_images
+        if packed := next((image for image in images if not image.is_plain_file()), None):
+            raise InputError(
+                f"{packed.path}: MMDetection's own pipelines need image files. "
+                "`kfsod inspect LABELS --out DIR` unpacks them"
+            )
         return [
             dict(
                 img_id=index,

@@ -51,7 +51,9 @@ class LoadTokens(BaseTransform):
             ).cpu()
 
         recipe = f"{self.recipe} {record.size}"
-        tokens = self.cache.get(record.path, recipe, compute) if self.cache else compute()
+        # The cache knows an image by its file, which one in a zip or a video does not have.
+        cache = self.cache if record.is_plain_file() else None
+        tokens = cache.get(record.path, recipe, compute) if cache else compute()
         scale = tuple(new / old for new, old in zip(size, record.size, strict=True))
         results["gt_bboxes"].rescale_(scale)
         if self.flip:

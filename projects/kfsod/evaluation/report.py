@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-
 from kfsod.evaluation.coco_ap import coco_class_ap
 from kfsod.evaluation.counting import Counting
 from kfsod.evaluation.diagnosis import OUTCOMES, diagnose
@@ -61,6 +58,9 @@ class Report:
 
     def plot(self, folder: Path) -> list[Path]:
         """Save the precision-recall curves, ten classes to a picture."""
+        from matplotlib.figure import Figure  # It is slow, and the light install lacks it.
+        from matplotlib.font_manager import FontProperties
+
         names = list(self.curves)
         files: list[Path] = []
         for start in range(0, len(names), _CURVES_PER_PLOT):

@@ -1,6 +1,7 @@
 """Examples in the forms that users bring: label sets, dicts and class files."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,11 @@ import numpy as np
 
 from kfsod.core.example_set import ExampleSet
 from kfsod.core.examples import ExampleImage, is_negative
-from kfsod.core.labelled import LabelledImage, count_boxes, read_pixels
+from kfsod.core.labelled import LabelledImage, clean_name, count_boxes, read_pixels
 from kfsod.errors import InputError
 
 from .class_file import LearntClasses, is_class_file
-from .inputs import ImageInput, list_images, to_pixels
+from .inputs import ImageInput, as_list, list_images, to_pixels
 from .label_sets import read_labels
 
 #: Exported labels, a class file, or a dict of ``image``, ``bboxes`` and ``labels`` (names).
@@ -29,7 +30,8 @@ def gather_examples(
     examples, complete_photos = ExampleSet(), []
     for index, source in enumerate(sources):
         if is_class_file(source):
-            examples.add_stored(LearntClasses.load(Path(str(source))).examples)
+            stored = LearntClasses.load(Path(str(source))).examples
+            examples.add_stored([_with_clean_names(example) for example in stored])
             continue
         for record, pixels, is_complete in _photos(source, index, complete, image_root):
             photo = examples.add_photo(record, pixels)
@@ -51,6 +53,14 @@ def gather_examples(
     return examples.images
 
 
+def _with_clean_names(example: ExampleImage) -> ExampleImage:
+    """Format 1 kept names as they were typed."""
+    record = replace(example.record, names=tuple(map(clean_name, example.record.names)))
+    return replace(
+        example, record=record, complete_for=frozenset(map(clean_name, example.complete_for))
+    )
+
+
 def _photos(
     source: ExampleSource, index: int, complete: bool, image_root: Path | None
 ) -> Iterator[tuple[LabelledImage, np.ndarray, bool]]:
@@ -70,7 +80,9 @@ def _photos(
 
 
 def _record(name: Path, pixels: np.ndarray, boxes: Any, labels: Any) -> LabelledImage:
-    names = (labels,) if isinstance(labels, str) else tuple(map(str, labels))
+    names = tuple(clean_name(str(label)) for label in as_list(labels))
+    if not all(names):
+        raise InputError(f"{name}: a box has an empty name")
     corners = np.asarray(boxes, np.float32)
     if corners.size != 4 * len(names):
         raise InputError(f"{name}: needs one box of (x0, y0, x1, y1) for each of its labels")

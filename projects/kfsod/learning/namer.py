@@ -86,7 +86,6 @@ def fit_namer(
         rows = torch.cat(held_rows)
         trust = _weigh(torch.cat(logits), samples.labels[rows], samples.examples[rows])
     weights, biases = zip(*fit_all(torch.ones_like(samples.upright)), strict=True)
-    print("trust", trust.numpy().round(2)) if __import__("os").environ.get("V") else None
     return Namer(
         torch.cat([share * own for share, own in zip(trust, weights, strict=False)], dim=1),
         trust[:-1] @ torch.stack(biases),

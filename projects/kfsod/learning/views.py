@@ -118,7 +118,7 @@ class ViewDrawer:
                 by_class[name].append((index, row))
         examples = [example for own in by_class.values() for example in own]
         mean_cells = np.mean([self._side(self._extent(*example)) ** 2 for example in examples])
-        count = min(plan.views_per_box * len(examples), plan.cells / mean_cells)
+        count = min(plan.views_per_box * len(examples), plan.cells / float(mean_cells))
         per_class = round(count * (1 - plan.background_share) / len(by_class))
 
         wanted: dict[int, list[_Wanted]] = defaultdict(list)
@@ -158,7 +158,7 @@ class ViewDrawer:
         image, rng = self.images[index], self.rng
         pose, side = self._place(index, wanted)
         if self.mirror and not wanted.plain:
-            turns = rng.integers(4) if rng.random() < self.plan.turned_share else 0
+            turns = int(rng.integers(4)) if rng.random() < self.plan.turned_share else 0
             pose = pose._replace(degrees=90 * turns, mirror=rng.random() < 0.5)
         # The box that a view is for comes first. Names carry each box's row through the cut.
         rows = sorted(range(len(image.record.names)), key=lambda row: row != wanted.row)

@@ -132,7 +132,7 @@ class Detector(ABC):
             score_thr: For the counts. Default: the learnt threshold.
             images: The folder of the photos, if the labels do not say where they are.
         """
-        from kfsod.evaluation.scoring import score_set  # It brings Matplotlib, which is slow.
+        from kfsod.evaluation.scoring import score_set  # Detecting need not wait for pycocotools.
 
         records = read_labels(labelled_set, TEST_PARTS, None if images is None else Path(images))
         return score_set(self.find, self.learnt_classes, records, score_thr, labelled_set)

@@ -24,6 +24,8 @@ from kfsod.onnx_session import Session
 from kfsod.ops.tracing import trace
 from kfsod.precision import has_native_bfloat16
 
+from .token_memo import TokenMemo
+
 
 class TokenBackbone(nn.Module, ABC):
     """A timm network that training never changes. Checkpoints leave it out.
@@ -41,6 +43,7 @@ class TokenBackbone(nn.Module, ABC):
     Attributes:
         channels: C.
         stride: Pixels per cell.
+        memo: If a caller sets one, pixels that come again cost no time.
     """
 
     #: Arguments of ``timm.create_model``.
@@ -55,6 +58,7 @@ class TokenBackbone(nn.Module, ABC):
         self.name, self.blocks, self.detail = name, tuple(blocks), detail
         self.file = Path(weights or pretrained_file(f"timm/{name}", "the backbone's `weights`"))
         self._kept_dtype = torch.bfloat16
+        self.memo: TokenMemo | None = None
         self._int8: Session | None = None
         self._networks = _Networks({torch.device("cpu"): self._load(torch.device("cpu"))})
 
@@ -89,6 +93,11 @@ class TokenBackbone(nn.Module, ABC):
 
         The result is bfloat16 on all hardware, which halves what caches hold.
         """
+        if self.memo is not None:
+            return self.memo.get(self.identity, image, self._compute_tokens)
+        return self._compute_tokens(image)
+
+    def _compute_tokens(self, image: Tensor) -> Tensor:
         if self._int8 is not None and image.is_cpu:
             return torch.from_numpy(self._int8(image.contiguous().numpy())[0]).bfloat16()
         return self._encode(image).to(self._kept_dtype)
@@ -98,6 +107,7 @@ class TokenBackbone(nn.Module, ABC):
         cpu = torch.device("cpu")
         network = self._load(cpu, torch.float32)
         self._round_weights(network)
+        self.memo = None
         self._networks, self._kept_dtype, self._int8 = (
             _Networks({cpu: network}),
             torch.float32,

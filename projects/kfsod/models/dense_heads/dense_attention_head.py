@@ -97,9 +97,9 @@ class DenseAttentionRPNHead(nn.Module):
         out_channels: int = 25,
         early_channels: int = 32,
         dropouts: Sequence[float] = (0.0, 0.2),
-        extended: bool = False,
         train_cfg: ConfigDict | None = None,
         test_cfg: ConfigDict | None = None,
+        extended: bool = False,
     ) -> None:
         super().__init__()
         self.stride, self.dropouts = stride, dropouts
@@ -173,7 +173,7 @@ class DenseAttentionRPNHead(nn.Module):
         # The second stage takes equally many proposals of each pair. So a class makes as many
         # pairs as it needs, and fills up its last with boxes of score 0.
         most = (scores > 0).sum(dim=1).max()
-        count = (most + _PAIR_PROPOSALS - 1) // _PAIR_PROPOSALS * _PAIR_PROPOSALS
+        count: Any = (most + _PAIR_PROPOSALS - 1) // _PAIR_PROPOSALS * _PAIR_PROPOSALS
         scores, cells = pad(scores, (0, _PAIR_PROPOSALS)).topk(count)
         boxes = pick(pad(self._in_pixels(boxes, maps), (0, 0, 0, _PAIR_PROPOSALS)), cells)
         scores, boxes = (

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from kfsod.core.predictor import Tiling
 from kfsod.errors import InputError
+from kfsod.models.backbones.token_memo import TokenMemo
 from kfsod.precision import has_native_bfloat16
 from kfsod.structures import ClassBank, Episode, Examples, Sighting
 
@@ -69,8 +70,8 @@ class FewShotDetector(BaseDetector):
     def nms_iou(self) -> float:
         """Two candidates of one class that overlap by more than this are one object."""
 
-    def prepare_search(self) -> None:
-        """Choose the fastest way to run `find` on the present device, in place."""
+    def prepare_search(self, memo: TokenMemo | None = None) -> None:
+        """Choose the fastest way to run `find` on the present device, with any `memo`, in place."""
 
     def prepare_export(self) -> None:
         """Make `find` traceable to standard ONNX operators, for tiles of any size, in place."""

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from kfsod.core.predictor import Tiling
 from kfsod.errors import InputError
+from kfsod.models.backbones.token_memo import TokenMemo
 from kfsod.ops.naming_cues import naming_cues
 from kfsod.precision import has_native_bfloat16
 from kfsod.structures import ClassBank, Episode, Examples, Sighting
@@ -166,7 +167,8 @@ class KFSOD(FewShotDetector):
         assert proposals.heat is not None
         return Sighting(boxes, scores, labels, naming, proposals.heat)
 
-    def prepare_search(self) -> None:
+    def prepare_search(self, memo: TokenMemo | None = None) -> None:
+        self.backbone.memo = memo
         device = torch.device(self.data_preprocessor.device)
         installed = find_spec("onnx") and find_spec("onnxruntime")
         if device.type == "cpu" and installed and not has_native_bfloat16(device):

@@ -58,8 +58,8 @@ class TokenRelationHead(nn.Module):
         stride: int,
         channels: int = 192,
         naming: tuple[float, float, float] | None = None,
-        polisher: dict | None = None,
         train_cfg: ConfigDict | None = None,
+        polisher: dict | None = None,
     ) -> None:
         super().__init__()
         self.roi_extractor = MODELS.build(roi_extractor)
