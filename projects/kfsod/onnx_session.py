@@ -15,6 +15,8 @@ class Session:
     """ONNX Runtime, on `threads` threads. By default it heeds ``OMP_NUM_THREADS``."""
 
     def __init__(self, model: bytes | Path, threads: int | None = None) -> None:
+        # By default the runtime reports to its makers. It reads this setting on import.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
