@@ -25,7 +25,7 @@ Models:
     Dataset: Aquarium, BCCD, playing cards, NWPU VHR-10 and its ships
     Metrics:
       AP50 (10 boxes per class, after tuning): 70.9
-  Weights: projects/kfsod/zoo/kfsod_dinov2-216bcda9.safetensors
+  Weights: projects/kfsod/zoo/kfsod_dinov2-ae99fa1d.safetensors
 - Name: kfsod_dinov2_voc_split1
   In Collection: KFSOD
   Config: configs/kfsod_dinov2_voc_split1.py

@@ -24,7 +24,7 @@ from kfsod.structures import Candidates, ClassBank, Proposals
 # The IoU from which a proposal touches an object.
 _TOUCHING = 0.05
 # Boxes that score less are not worth polishing.
-_WORTH_POLISHING = 0.05
+_WORTH_POLISHING = 0.1
 # The polisher trains on at most this many boxes of a batch, which overlap their object this much.
 _POLISHED_BOXES, _POLISHED_IOU = 40, 0.5
 
