@@ -1,28 +1,31 @@
-"""`kfsod detect` against OWL-ViT B/32, from files to boxes, on VOC photos with five classes.
+"""`kfsod detect` against OWL-ViT B/32, from files to boxes, on the test images of several tasks.
 
-It needs the `benchmarks` extra. Both sides encode their examples before the clock starts.
+It needs the `benchmarks` extra, and tasks as for ``tasks.py``. Both sides encode their examples
+before the clock starts. ``KFSOD_NO_BFLOAT16=1`` turns bfloat16 off on both sides.
 """
 
 import argparse
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import cv2
-import numpy as np
 import torch
 from transformers import OwlViTForObjectDetection
 
 from kfsod.apis import FewShotInferencer
 from kfsod.cli.tables import table
 from kfsod.core.images import read_image
-from kfsod.core.labelled import LabelledImage
 from kfsod.datasets import VOCBenchmark
 from kfsod.datasets.shots import draw_shots
-from timing import Cost, compare, ratio
+from kfsod.formats.label_sets import read_labels
+from kfsod.precision import has_native_bfloat16
+from tasks import OUT, learnt
+from timing import compare, seconds
 
+_SHOTS, _SEED = 10, 0
 _MEAN, _STD = torch.tensor([[122.8, 116.7, 104.1], [68.5, 66.6, 70.3]])
 
 
@@ -38,64 +41,60 @@ def owlvit(model: OwlViTForObjectDetection, queries: torch.Tensor, files: Sequen
         model.box_predictor(tokens, grid)[scores > 0.1].tolist()
 
 
-def learn(shots: Sequence[LabelledImage], file: Path) -> FewShotInferencer:
-    inferencer = FewShotInferencer(device="cpu")
-    if not file.exists():
-        inferencer.learn(
-            [dict(image=one.path, bboxes=one.boxes, labels=one.names) for one in shots]
-        )
-        inferencer.save(file)
-    inferencer.load(file)
-    return inferencer
+def fastest_owlvit(file: Path) -> Callable[[Sequence[Path]], None]:
+    """OWL-ViT in the precision, and with the attention, that is fastest on this machine."""
+    load = partial(OwlViTForObjectDetection.from_pretrained, "google/owlvit-base-patch32")
+    dtype = torch.bfloat16 if has_native_bfloat16(torch.device("cpu")) else torch.float32
+    queries = torch.randn(1, 5, 512)  # Its cost does not depend on what they hold.
+    forms = [
+        partial(owlvit, load(attn_implementation=attention).to(dtype).eval(), queries)
+        for attention in ("sdpa", "eager")
+    ]
+    costs = compare(*(partial(form, [file]) for form in forms))
+    return forms[costs.index(min(costs))]
 
 
-def with_classes(inferencer: FewShotInferencer, count: int, file: Path) -> FewShotInferencer:
-    """The same model with `count` classes, the new ones random: cost does not depend on looks."""
-    learnt, rng = inferencer.learnt, np.random.default_rng(0)
-    more = count - len(learnt.shots)
-    bank = {
-        key: np.r_[value, rng.standard_normal((more, *value.shape[1:]), np.float32)]
-        for key, value in learnt.bank.items()
-    }
-    classes = replace(learnt.classes, names=learnt.classes.names + tuple(map(str, range(more))))
-    replace(learnt, classes=classes, bank=bank, shots=learnt.shots[:1].repeat(count)).save(file)
-    return learn([], file)
+def subjects(args: argparse.Namespace) -> Iterator[tuple[str, FewShotInferencer, list[Path]]]:
+    """Each set's name, an inferencer that has learnt its classes, and its test images."""
+    inferencer, folder = FewShotInferencer(device="cpu"), args.out / "default"
+    folder.mkdir(parents=True, exist_ok=True)
+    for task in args.tasks:
+        files = [record.path for record in read_labels(task / "test.json")]
+        yield task.name, learnt(inferencer, task, _SHOTS, _SEED, folder), files
+    if args.voc:
+        voc, file = VOCBenchmark(1, data_root=args.voc), folder / "voc.kfsod"
+        if not file.exists():
+            shots = draw_shots(voc.train_images, voc.novel, _SHOTS, _SEED)
+            inferencer.learn([dict(image=s.path, bboxes=s.boxes, labels=s.names) for s in shots])
+            inferencer.save(file)
+        inferencer.load(file)
+        yield "VOC", inferencer, [image.path for image in voc.test_images]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data_root", help="a VOCdevkit")
-    parser.add_argument("--images", type=int, default=20)
-    parser.add_argument("--seed", type=int, default=0, help="which draw of 10 shots")
-    parser.add_argument("--out", type=Path, default=Path("work_dirs/owlvit"))
+    parser.add_argument("tasks", type=Path, nargs="+")
+    parser.add_argument("--voc", metavar="VOCDEVKIT", help="also time five of its classes")
+    parser.add_argument("--images", type=int, default=8, help="of each set, evenly spaced")
+    parser.add_argument("--out", type=Path, default=OUT, help="where class files are kept")
     args = parser.parse_args()
-    voc = VOCBenchmark(1, data_root=args.data_root)
-    files = [image.path for image in voc.test_images[: args.images]]
-    shots = draw_shots(voc.train_images, voc.novel, 10, args.seed)
-    few = learn(shots, args.out / f"seed{args.seed}.kfsod")
-    many = with_classes(few, 100, args.out / "many.kfsod")
 
-    # OWL-ViT's cost does not depend on what its five query vectors hold.
-    load = partial(OwlViTForObjectDetection.from_pretrained, "google/owlvit-base-patch32")
-    forms = [(torch.float32, "sdpa"), (torch.bfloat16, "sdpa"), (torch.bfloat16, "eager")]
-    queries = torch.randn(1, 5, 512)
-    peers = [
-        partial(owlvit, load(attn_implementation=attention).to(dtype).eval(), queries, files)
-        for dtype, attention in forms
+    peer, times, cells = None, {}, {}
+    for name, inferencer, files in subjects(args):
+        files = files[:: max(1, len(files) // args.images)][: args.images]
+        peer = peer or fastest_owlvit(files[0])
+        inferencer(files[0])  # This warms it up.
+        with TemporaryDirectory() as folder:
+            calls = partial(peer, files), partial(inferencer, files, out_dir=folder)
+            times[name] = [seconds(call) / len(files) for call in calls]
+        cells[name] = getattr(inferencer.learnt_classes.scale, "cells", "")
+    of_tasks = [times[task.name] for task in args.tasks]
+    times["mean of the tasks"] = list(map(fmean, zip(*of_tasks, strict=True)))
+    rows = [
+        [name, cells.get(name, ""), f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.2f}x"]
+        for name, (theirs, ours) in times.items()
     ]
-    with TemporaryDirectory() as folder:
-        ours = [
-            partial(few, files, out_dir=folder, no_save_vis=True),
-            partial(few, files, out_dir=folder),
-            partial(many, files, out_dir=folder, no_save_vis=True),
-        ]
-        costs = [Cost(one.seconds / len(files), one.megabytes) for one in compare(*peers, *ours)]
-    names = [f"OWL-ViT, {dtype}, {attention}" for dtype, attention in forms]
-    names += ["kfsod, 5 classes", "kfsod, 5 classes, with pictures", "kfsod, 100 classes"]
-    rows = [[name, one, ratio(min(costs[:3]), one)] for name, one in zip(names, costs, strict=True)]
-    print(table([["", "per image", "speed against OWL-ViT's best"], *rows]))
-    print(f"Working scale: {few.learnt_classes.scale}")
-    print(f"100 classes take {ratio(costs[5], costs[3])} the time of 5")
+    print(table([["seconds an image", "cells", "OWL-ViT", "kfsod", "speed"], *rows]))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Accuracy of `kfsod learn`, with default settings, on several small data sets.
+"""Accuracy of `kfsod learn` on several small data sets.
 
 Each task is a folder with COCO files ``shots_{K}_seed{S}.json`` and ``test.json``.
 """
@@ -12,34 +12,51 @@ from statistics import fmean
 
 from kfsod.apis import FewShotInferencer
 from kfsod.cli.tables import table
+from kfsod.core.settings import EFFORTS
+
+OUT = Path("work_dirs/tasks")
+
+
+def learnt(
+    inferencer: FewShotInferencer, task: Path, shots: int, seed: int, folder: Path
+) -> FewShotInferencer:
+    """`inferencer` with a task's classes, which are learnt once and kept in `folder`."""
+    file = folder / f"{task.name}_{shots}_{seed}.kfsod"
+    if not file.exists():
+        inferencer.learn(task / f"shots_{shots}_seed{seed}.json")
+        inferencer.save(file)
+    inferencer.load(file)
+    return inferencer
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path, nargs="+")
-    parser.add_argument("--shots", type=int, nargs="+", default=[1, 5, 10])
+    parser.add_argument("--effort", choices=EFFORTS, default="default")
+    parser.add_argument("--shots", type=int, default=10)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--out", type=Path, default=Path("work_dirs/tasks"), help="lets it resume")
+    parser.add_argument("--out", type=Path, default=OUT, help="lets it resume")
     args = parser.parse_args(argv)
-    args.out.mkdir(parents=True, exist_ok=True)
+    folder = args.out / args.effort
+    folder.mkdir(parents=True, exist_ok=True)
 
-    inferencer, scores = FewShotInferencer(), {}
-    for shots, task, seed in product(args.shots, args.tasks, args.seeds):
-        file = args.out / f"{task.name}_{shots}_{seed}.json"
+    inferencer, scores = FewShotInferencer(effort=args.effort), {}
+    for seed, task in product(args.seeds, args.tasks):
+        file = folder / f"{task.name}_{args.shots}_{seed}.json"
         if not file.exists():
-            inferencer.learn(task / f"shots_{shots}_seed{seed}.json")
-            inferencer.save(file.with_suffix(".kfsod"))
-            report = inferencer.evaluate(task / "test.json")
-            file.write_text(json.dumps({key: report.mean(key) for key in ("AP50", "AP")}))
-        scores[shots, task, seed] = json.loads(file.read_text())
+            report = learnt(inferencer, task, args.shots, seed, folder).evaluate(task / "test.json")
+            own = {key: report.mean(key) for key in ("AP50", "AP")}
+            file.write_text(json.dumps(own | report.counting._asdict()))
+        scores[task, seed] = json.loads(file.read_text())
 
-    def cell(shots: int, tasks: list[Path]) -> str:
-        runs = [scores[shots, task, seed] for task in tasks for seed in args.seeds]
-        return f"{fmean(run['AP50'] for run in runs):.1f} ({fmean(run['AP'] for run in runs):.1f})"
+    keys = ["AP50", "AP", "precision", "recall", "f1", "best_f1", "count_error"]
 
-    columns = [*([task] for task in args.tasks), args.tasks]
-    rows = [[f"{shots}-shot", *(cell(shots, tasks) for tasks in columns)] for shots in args.shots]
-    print(table([["AP50 (AP)", *(task.name for task in args.tasks), "mean"], *rows]))
+    def row(tasks: Sequence[Path]) -> list[str]:
+        runs = [scores[task, seed] for task in tasks for seed in args.seeds]
+        return [f"{fmean(run[key] for run in runs):.1f}" for key in keys]
+
+    rows = [[task.name, *row([task])] for task in args.tasks]
+    print(table([["task", *keys], *rows, ["mean", *row(args.tasks)]]))
 
 
 if __name__ == "__main__":

@@ -145,7 +145,7 @@ def test_format_1_opens_whole_and_its_photos_are_known_again(tmp_path):
     images = gather_examples([dict(image=photo, bboxes=[box], labels=["cat"])])
     file = write_format_1(tmp_path / "old.kfsod", images, dict(w=np.ones(2)), dict(mean=np.ones(3)))
     old = LearntClasses.load(file)
-    assert replace(old.classes.scale, sharpness=0) == WorkingScale(32, 500, 9.5, False)
+    assert replace(old.classes.scale, sharpness=0) == WorkingScale(32, 500, False)
     assert (old.classes.names, old.classes.thresholds) == (("cat",), (0.5,))
     assert (old.weights["w"].sum(), old.bank["mean"].sum()) == (2, 3)
     assert (old.examples[0].jpeg, old.examples[0].complete_for) == (images[0].jpeg, {"cat"})

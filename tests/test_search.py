@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 from torchvision.ops import batched_nms
 
 import toy
-from kfsod.core.classes import Classes
+from kfsod.core.classes import Classes, Look
 from kfsod.core.detections import Detections
 from kfsod.core.examples import compact
+from kfsod.core.focus import focused_cover
+from kfsod.core.fusing import fuse
 from kfsod.core.merging import merge
 from kfsod.core.naming import settle_names
 from kfsod.core.predictor import Prediction, Tiling
@@ -135,6 +137,39 @@ def test_a_mosaic_is_searched_at_the_examples_pixel_size_unless_a_flag_says_othe
     assert not len(forced.found) and not forced.remark
 
 
+def test_empty_ground_is_skipped_at_the_finest_scale_and_no_object_is():
+    image, everywhere, focused = scene((1000, 800), PHOTO), BlobFinder(20), BlobFinder(20)
+    assert_found_once(search(everywhere, classes_of(SMALL, 91), image).found, PHOTO)
+    classes = replace(classes_of(SMALL, 91), focus_heat=0.5)
+    assert_found_once(search(focused, classes, image).found, PHOTO)
+    assert focused.cells < 0.5 * everywhere.cells
+
+
+@given(
+    seed=st.integers(0, 999),
+    count=st.sampled_from([0, 1, 3, 30, 2000]),
+    size=st.sampled_from([(1000, 800), (3000, 90), (90, 1500)]),
+    cells=st.sampled_from([45, 91, 181]),
+)
+def test_focused_tiles_show_every_warm_place_away_from_their_inner_edges(seed, count, size, cells):
+    places = np.random.default_rng(seed).random((count, 2)) * size
+    tiles, shown = focused_cover(places, size, cells, BlobFinder.tiling), np.zeros(count, bool)
+    for tile in tiles:
+        assert max(tile.size) <= BlobFinder.tiling.largest
+        window = tile.window + 2.5 * max(size) / cells * np.multiply(
+            tile.inner_edges, [1, 1, -1, -1]
+        )
+        shown |= ((places >= window[:2]) & (places <= window[2:])).all(axis=1)
+    assert shown.all() and bool(tiles) == bool(count)
+
+
+def test_mirrored_and_enlarged_looks_find_the_same_objects():
+    classes = replace(classes_of(SMALL), looks=(Look(), Look(1.4, True), Look(0.8, True)))
+    found = search(BlobFinder(), classes, scene((1000, 800), PHOTO[:3])).found
+    assert_found_once(found, PHOTO[:3], tolerance=3)
+    assert found.scores.tolist() == pytest.approx([0.9] * 3)
+
+
 def test_a_cut_out_of_a_huge_example_is_not_enlarged_beyond_reason():
     survey, finder = classes_of(examples((9000, 4000), [(100, 100, 150, 144)])), BlobFinder()
     assert_found_once(search(finder, survey, scene((1000, 800), PHOTO)).found, PHOTO)
@@ -182,6 +217,14 @@ def test_one_box_for_each_object(better, worse, label, companions, both):
     assert merged[merged.scores > 0.4].boxes.tolist() == [list(better), list(worse)][: 1 + both]
 
 
+def test_fusing_averages_what_searches_share_and_weakens_what_one_alone_saw():
+    first = candidates((WHOLE, 0.9, 0), (WHOLE, 0.4, 1), ((300, 0, 350, 50), 0.6, 0))
+    fused = fuse([first, candidates(((0, 0, 112, 100), 0.3, 0))])
+    np.testing.assert_allclose(fused.boxes, [(0, 0, 103, 100), (300, 0, 350, 50), WHOLE])
+    np.testing.assert_allclose(fused.scores, [0.6, 0.3, 0.2], rtol=1e-6)
+    assert fused.labels.tolist() == [0, 0, 1] and not len(fuse([Detections.empty()] * 2))
+
+
 def test_classes_share_a_box_only_if_that_is_the_rule_among_their_examples():
     def pairs(shared):
         boxes = [np.add(box, (200 * i, 0) * 2) for i in range(5) for box in (TABLET, SCREEN)]
@@ -193,12 +236,12 @@ def test_classes_share_a_box_only_if_that_is_the_rule_among_their_examples():
     assert pairs(shared=4) == ((0, 1),) and pairs(shared=1) == ()
 
 
-def test_an_objects_best_score_goes_to_the_name_that_the_evidence_favours():
+def test_an_objects_whole_score_goes_to_the_name_that_the_evidence_favours():
     classes = classes_of(examples((1000, 800), [WHOLE, (200, 0, 250, 50)], ["large", "small"]))
     found = candidates((PART, 0.9, 0), (PART, 0.5, 1), ((500, 0, 550, 50), 0.7, 0))
     by_look = settle_names(found, np.log([1e-4, 1, 1e-4]), classes, 1.0)
     by_size = settle_names(found, np.zeros(3), replace(classes, size_weight=1.0), 1.0)
     for settled in (by_look, by_size):
-        assert settled.scores.tolist() == pytest.approx([0, 0.9, 0.7], abs=0.03)
+        assert settled.scores.tolist() == pytest.approx([0, 1, 0.7], abs=0.03)
     enlarged = settle_names(found, np.zeros(3), replace(classes, size_weight=1.0), 2.0)
-    assert enlarged.scores[:2].tolist() == pytest.approx([0.9, 0], abs=0.03)
+    assert enlarged.scores[:2].tolist() == pytest.approx([1, 0], abs=0.03)

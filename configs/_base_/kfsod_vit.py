@@ -69,13 +69,13 @@ custom_hooks = [dict(type="WhiteningHook")]
 default_hooks = dict(logger=dict(interval=100), checkpoint=dict(interval=500))
 log_processor = dict(window_size=100)
 
-# What `kfsod learn` does with a user's examples.
+# What `kfsod learn` does with a user's examples. `kfsod.learning.recipe` describes each key.
 tuning = dict(
     type="TuningLearner",
     seed=0,
     views=dict(
         cells=200_000,
-        views_per_box=25,
+        views_per_box=16,
         plain_per_class=50,
         sides=(16, 22, 30),
         background_share=0.15,
@@ -84,8 +84,11 @@ tuning = dict(
         enlarged_share=0.05,
         turned_share=0.3,
     ),
-    steps_per_box=25,
     steps=160,  # More steps, or a faster metric, overfit the examples.
+    usual_boxes=100,
+    most_steps=500,
+    steps_per_box=6,
+    fewest_steps=30,
     refit=dict(shrinkage=3.0, mean_share=0.5),
     queries=8,
     ways=16,
@@ -94,11 +97,29 @@ tuning = dict(
     lr=1.5e-3,
     metric_lr=1e-4,
     keep_share=0.0,
-    unboxed=dict(score_thr=0.2, likeness=0.4, margin=0.1, weight=0.02),
-    score_thr=0.5,
+    unboxed=dict(
+        score_thr=0.2, likeness=0.4, margin=0.1, weight=0.3, likely_thr=0.5, vague_weight=0.1
+    ),
+    thresholds=dict(views=150, share=0.55, limits=(0.36, 0.6)),
+    focus=dict(examples=8, share=0.3, heat=0.0),
+    looks=[(1, False)],
     efforts=dict(
-        quick=dict(steps=0, views=dict(views_per_box=0, sides=(12, 16, 22), background_share=0)),
+        quick=dict(
+            views=dict(views_per_box=0, sides=(12, 16, 22), background_share=0),
+            steps=20,
+            most_steps=20,
+            unboxed=dict(score_thr=None),
+            thresholds=dict(views=30),
+            focus=dict(examples=4),
+        ),
         default=dict(),
-        best=dict(),
+        best=dict(
+            views=dict(cells=500_000, views_per_box=40),
+            steps=320,
+            most_steps=1500,
+            steps_per_box=10,
+            focus=dict(examples=0, heat=0),
+            looks=[(1, False), (1.3, True), (0.8, True)],
+        ),
     ),
 )

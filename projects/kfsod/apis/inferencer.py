@@ -50,6 +50,8 @@ from .zoo import load_model
 logger = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "kfsod_dinov2"
+# A GPU gets this many tiles at once. On a CPU one tile already fills the caches.
+_GPU_TILES = 8
 
 
 class _Base:
@@ -103,7 +105,8 @@ class FewShotInferencer(Detector):
         self._choices = dict(effort=effort, cells=cells)
         LearningSettings().updated(**self._choices)  # A mistake should show now.
         self._memo = memo
-        self.options = SearchOptions(large_images)
+        on_cpu = torch.device(self._device).type == "cpu"
+        self.options = SearchOptions(large_images, batch_size=1 if on_cpu else _GPU_TILES)
         self._base = _Base(model, weights, self._device, memo) if model else None
         self._outliner = Outliner(choose_device(device)) if outlines else None
         self._state: tuple[LearntClasses, TorchPredictor] | None = None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,13 @@ _NESTED_SHARE, _NESTED_IOU = 0.9, 0.4
 _LEAST_SPREAD = 0.08
 
 
+class Look(NamedTuple):
+    """One way to show an image: at `zoom` times the working scale, and perhaps `mirrored`."""
+
+    zoom: float = 1.0
+    mirrored: bool = False
+
+
 @dataclass(frozen=True)
 class Classes:
     """L classes.
@@ -35,6 +42,8 @@ class Classes:
         companions: Pairs of labels, the lower first, that the examples show on nearly the same
             box, as a tablet and its screen. A label paired with itself is of a class whose objects
             lie inside one another.
+        focus_heat: The finest scale is searched only where half of it gave this much heat.
+        looks: An image is searched once in each of these ways, and the results are averaged.
     """
 
     names: tuple[str, ...]
@@ -44,6 +53,8 @@ class Classes:
     size_spread: float = 1.0
     size_weight: float = 0.0
     companions: tuple[tuple[int, int], ...] = ()
+    focus_heat: float = 0.0
+    looks: tuple[Look, ...] = (Look(),)
 
     @classmethod
     def from_examples(
@@ -72,6 +83,7 @@ class Classes:
         """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
         own = {key: _as_tuples(value) for key, value in fields.items()}
         own["scale"] = fields["scale"] and WorkingScale(**fields["scale"])
+        own["looks"] = tuple(Look(*look) for look in fields.get("looks", [Look()]))
         return cls(**own)
 
     @property

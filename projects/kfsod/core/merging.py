@@ -24,7 +24,7 @@ _SAME_OBJECT = 0.7
 _CHUNK = 256
 
 
-class _Overlaps(NamedTuple):
+class Overlaps(NamedTuple):
     """The P pairs of boxes that touch, ordered by their better box."""
 
     better: np.ndarray
@@ -45,7 +45,7 @@ def merge(
         companions: As in `Classes`.
     """
     found = candidates.best_first()
-    better, worse, shared = _overlaps(found.boxes)
+    better, worse, shared = overlaps(found.boxes)
     areas = box_areas(found.boxes)
     ious = shared / (areas[better] + areas[worse] - shared)
     same_class = found.labels[better] == found.labels[worse]
@@ -75,15 +75,15 @@ def _survivors(count: int, better: np.ndarray, worse: np.ndarray) -> np.ndarray:
     return stands
 
 
-def _overlaps(boxes: np.ndarray) -> _Overlaps:
-    """For boxes that are sorted best first."""
+def overlaps(boxes: np.ndarray) -> Overlaps:
+    """The pairs that touch, among `boxes` that are sorted best first."""
     empty = np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32)
     better, worse, shared = map(np.concatenate, zip(empty, *_touching(boxes), strict=True))
     order = np.argsort(better, kind="stable")
-    return _Overlaps(better[order], worse[order], shared[order])
+    return Overlaps(better[order], worse[order], shared[order])
 
 
-def _touching(boxes: np.ndarray) -> Iterator[_Overlaps]:
+def _touching(boxes: np.ndarray) -> Iterator[Overlaps]:
     # Sorted by their left edges, the boxes of a chunk are near only a few of the others.
     from_left = np.argsort(boxes[:, 0])
     for start in range(0, len(boxes), _CHUNK):
@@ -92,4 +92,4 @@ def _touching(boxes: np.ndarray) -> Iterator[_Overlaps]:
         near = np.flatnonzero((boxes[:, 2] > left) & (boxes[:, 0] < right))
         shared = shared_areas(boxes[rows], boxes[near])
         own, other = np.nonzero((shared > 0) & (rows[:, None] < near))
-        yield _Overlaps(rows[own], near[other], shared[own, other])
+        yield Overlaps(rows[own], near[other], shared[own, other])

@@ -1,7 +1,7 @@
 """Settling each object's name, where a detector gave it candidates of several classes.
 
 A detector's heads are good at finding objects, and less good at telling look-alikes apart. So an
-object keeps the best score that any class gave it, and that score is shared out among the classes
+object gets the sum of the scores that all classes gave it, and that is shared out among them again
 by the heads' own opinion, the predictor's `naming` and the box's size.
 
 Shapes: D candidates, L classes.
@@ -19,10 +19,6 @@ from .detections import Detections
 _SAME_OBJECT = 0.6
 # Weaker candidates are left as they are.
 _WEAKEST = 0.02
-# The powers of the heads' score and of the other evidence, in a class's claim to an object.
-_HEAD_POWER, _EVIDENCE_POWER = 1.0, 1.0
-# Of a class's share, this power counts. Below 1, a doubtful name lowers a score less.
-_SHARE_POWER = 1.0
 # Sizes follow Student's t with so many degrees of freedom, since some objects are half hidden.
 _SIZE_FREEDOM = 4
 
@@ -44,23 +40,24 @@ def settle_names(
         return found
     sizes = size_evidence(zoom * long_and_short_sides(boxes), classes)
     evidence = naming[rows] + classes.size_weight * sizes[np.arange(len(rows)), labels]
-    claims = _HEAD_POWER * np.log(scores) + _EVIDENCE_POWER * evidence
+    claims = np.log(scores) + evidence
 
-    rivals = (box_ious(boxes, boxes) > _SAME_OBJECT) & (labels[:, None] != labels)
+    same_object = box_ious(boxes, boxes) > _SAME_OBJECT
+    rivals = same_object & (labels[:, None] != labels)
     for first, second in classes.companions:
         pair = np.isin(labels, (first, second))
         rivals &= ~(pair[:, None] & pair)
-    # For each candidate, every other class makes its best claim to the same object.
-    total = claims.copy()
+    # For each candidate, every other class has its best score for the object, and its best claim.
+    total, others = claims.copy(), np.zeros_like(scores)
     for label in np.unique(labels):
         own = labels == label
         total = np.logaddexp(total, np.where(rivals[:, own], claims[own], -np.inf).max(axis=1))
+        others += (rivals[:, own] * scores[own]).max(axis=1)
     # A weak duplicate must not overtake the best candidate of its class.
-    alike = (box_ious(boxes, boxes) > _SAME_OBJECT) & (labels[:, None] == labels)
-    standing = scores / (alike * scores).max(axis=1)
-    best = np.maximum(scores, standing * (rivals * scores).max(axis=1))
+    leader = ((same_object & (labels[:, None] == labels)) * scores).max(axis=1)
+    pooled = np.minimum(1, leader + others) * scores / leader
     settled = found.scores.copy()
-    settled[rows] = best * np.exp(_SHARE_POWER * (claims - total))
+    settled[rows] = pooled * np.exp(claims - total)
     return replace(found, scores=settled)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from .boxes import long_and_short_sides, shared_areas, shares_inside
 from .classes import Classes
 from .detections import Detections
+from .focus import focused_cover, warm_places
 from .heat import HeatMap
 from .merging import DOUBT
 from .naming import settle_names
@@ -17,8 +18,8 @@ from .tiles import Tile, cover, tile_around
 
 # A box within this many cells of a tile's inner edge may have been cut by it.
 _EDGE_MARGIN = 0.5
-# A finer pass sees objects of up to this many cells better than a coarser one does.
-_SMALL_CELLS = 2.5
+# A finer pass sees objects of up to this many cells better than a coarser one, and sees them whole.
+_SMALL_CELLS = 3
 # An object of fewer cells across than this is lost at half the scale.
 _THIN_CELLS = 2
 # A thin, cut box of this score gets a second look, unless a good, whole box holds that share.
@@ -66,16 +67,20 @@ class Passes:
         self.heat = HeatMap(self.size)
         self._predictions: dict[Tile, Prediction] = {}
 
+    def mirrored(self) -> "Passes":
+        """New passes over the same image, with left and right exchanged."""
+        image = self.image[:, ::-1]
+        return Passes(self.predictor, self.classes, image, self.progress, self.batch_size)
+
     def candidates(self, levels: Sequence[int], zoom: float) -> Detections:
         """Search at each of `levels`: cells along the longer side, finest first.
 
         `zoom` would bring the image's objects to the examples' size in pixels.
         """
-        finest, *coarser = (cover(self.size, cells, self.predictor.tiling) for cells in levels)
+        coarser = [cover(self.size, cells, self.predictor.tiling) for cells in levels[1:]]
         coarser_tiles = [tile for tiles in coarser for tile in tiles]
-        self._predict(coarser_tiles + finest)
-        whole, pieces = self.look(finest, zoom)
         large, large_pieces = self.look(coarser_tiles, zoom, _SMALL_CELLS)
+        whole, pieces = self.look(self._finest(levels[0], coarser), zoom)
         whole, pieces = Detections.join([whole, large]), Detections.join([pieces, large_pieces])
         second_looks = self._second_looks(whole, pieces, max(self.size) / levels[0])
         seen_again, _ = self.look(second_looks, zoom)
@@ -95,6 +100,14 @@ class Passes:
             whole.append(tile.to_image(found[~is_cut]))
             pieces.append(tile.to_image(found[is_cut]))
         return Detections.join(whole), Detections.join(pieces)
+
+    def _finest(self, cells: int, coarser: Sequence[Sequence[Tile]]) -> list[Tile]:
+        """The tiles of the finest level, once the `coarser` levels have been predicted."""
+        tiling, threshold = self.predictor.tiling, self.classes.focus_heat
+        if not (coarser and threshold):
+            return cover(self.size, cells, tiling)
+        places = [warm_places(tile, self._predictions[tile].heat, threshold) for tile in coarser[0]]
+        return focused_cover(np.concatenate(places), self.size, cells, tiling)
 
     def _predict(self, tiles: Sequence[Tile]) -> None:
         new = [tile for tile in dict.fromkeys(tiles) if tile not in self._predictions]

@@ -5,18 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .boxes import box_sizes
+from .boxes import box_sizes, long_and_short_sides
 from .examples import ExampleImage, is_negative
 from .sharpness import sharpness_at
 
 # The smaller examples, those at this quantile, are given this many cells a side.
 _SMALL_QUANTILE, _SMALL_OBJECT_CELLS = 0.2, 3.5
-# An image has at least this many cells along its longer side, and more in half octaves.
+# An image has this many cells along its longer side, or more in half octaves.
 _USUAL_CELLS = 32
+# It has only this many, if the narrower examples are then still that many cells across.
+_FEW_CELLS, _BROAD_OBJECT_CELLS = 23, 4
 # Enlarging pixels further than this adds cost and no detail.
 _MOST_CELLS_PER_PIXEL = 3 / 14
-# A crop is taken for an object of this many cells in a usual image.
-_CROP_CELLS = 8
+# Crops are taken to be cut from photos of this many pixels a side, and to fill at most that share.
+_CROPS_PHOTO_SIDE, _CROPS_LARGEST_SHARE = 1000, 0.8
 # Objects under this share of their image's side tend to be surveyed from a fixed distance.
 _SURVEYED_SHARE = 1 / 8
 # The sharpness of the examples is read around at most this many boxes.
@@ -30,7 +32,6 @@ class WorkingScale:
     Attributes:
         cells: The cells along the longer side of an image like the examples'.
         side: That side, in pixels.
-        largest: The longer side of the largest example, in cells.
         keeps_pixel_size: Whether an example image of a very different size is a larger or smaller
             area, with objects of the same size in pixels, and not a sharper or a coarser photo.
         sharpness: Of the softer examples at this scale; see `sharpness_at`.
@@ -38,7 +39,6 @@ class WorkingScale:
 
     cells: float
     side: float
-    largest: float
     keeps_pixel_size: bool
     sharpness: float = 0.0
 
@@ -55,17 +55,15 @@ class WorkingScale:
         ]
         in_scenes = [(image, box) for image, box in objects if not image.is_crop]
         boxes = np.array([box for _, box in in_scenes or objects])
-        extents = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
         if not in_scenes:  # Their size in pixels is all that crops tell of the scene.
-            side = float(np.median(extents)) * _USUAL_CELLS / _CROP_CELLS
-            return cls(cells or _USUAL_CELLS, side, _USUAL_CELLS, True)
+            longest = float(long_and_short_sides(boxes).max())
+            side = max(_CROPS_PHOTO_SIDE, longest / _CROPS_LARGEST_SHARE)
+            return cls(cells or _cells_for(boxes / side, side), side, True)
         sides = np.array([image.source_side for image, _ in in_scenes])
-        shares, side = box_sizes(boxes) / sides, float(np.median(sides))
-        cells = cells or _cells_for(float(np.quantile(shares, _SMALL_QUANTILE)), side)
-        largest = float((extents / sides).max()) * cells
-        surveyed = bool(np.median(shares) < _SURVEYED_SHARE)
-        scale = cls(cells, side, largest, surveyed)
-        return cls(cells, side, largest, surveyed, scale._sharpness(in_scenes))
+        shares, side = boxes / sides[:, None], float(np.median(sides))
+        cells = cells or _cells_for(shares, side)
+        surveyed = bool(np.median(box_sizes(shares)) < _SURVEYED_SHARE)
+        return cls(cells, side, surveyed, cls(cells, side, surveyed)._sharpness(in_scenes))
 
     def example_cells(self, side: int) -> float:
         """The cells along an example image whose longer side has `side` pixels."""
@@ -94,7 +92,12 @@ class WorkingScale:
         return float(np.quantile(values, _SMALL_QUANTILE))
 
 
-def _cells_for(small_share: float, side: float) -> int:
-    wanted = min(_SMALL_OBJECT_CELLS / small_share, _MOST_CELLS_PER_PIXEL * side)
+def _cells_for(boxes: np.ndarray, side: float) -> int:
+    """The cells for `boxes` that are given as shares of an image's longer `side`."""
+    narrow = np.quantile(long_and_short_sides(boxes)[:, 1], _SMALL_QUANTILE)
+    if narrow * _FEW_CELLS >= _BROAD_OBJECT_CELLS:
+        return _FEW_CELLS
+    small = float(np.quantile(box_sizes(boxes), _SMALL_QUANTILE))
+    wanted = min(_SMALL_OBJECT_CELLS / small, _MOST_CELLS_PER_PIXEL * side)
     half_octaves = max(0, round(2 * np.log2(wanted / _USUAL_CELLS)))
     return round(_USUAL_CELLS * 2 ** (half_octaves / 2))

@@ -1,5 +1,6 @@
 """Cutting an image into overlapping tiles, and bringing their boxes back."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
 from math import ceil
@@ -46,17 +47,29 @@ class Tile(NamedTuple):
         return replace(found, boxes=found.boxes / np.tile(self.zoom, 2) + self.window[:2] * 2)
 
 
+def grid_size(size: tuple[int, int], cells: int) -> tuple[int, int]:
+    """The columns and rows of an image of `size` that has `cells` along its longer side."""
+    columns, rows = (max(1, round(side * cells / max(size))) for side in size)
+    return columns, rows
+
+
 def cover(size: tuple[int, int], cells: int, tiling: Tiling) -> list[Tile]:
     """The fewest equal tiles that show an image of `size` with `cells` along its longer side."""
-    columns, rows = (max(1, round(side * cells / max(size))) for side in size)
-    tiles = []
-    for (left, right), (top, bottom) in product(_spans(columns, tiling), _spans(rows, tiling)):
-        x0, x1 = _to_pixels(left, right, size[0], columns)
-        y0, y1 = _to_pixels(top, bottom, size[1], rows)
-        shown = (right - left) * tiling.stride, (bottom - top) * tiling.stride
-        inner_edges = left > 0, top > 0, right < columns, bottom < rows
-        tiles.append(Tile((x0, y0, x1, y1), shown, inner_edges))
-    return tiles
+    across, down = (_spans(count, tiling) for count in grid_size(size, cells))
+    return [
+        tile_of_cells((left, top, right, bottom), size, cells, tiling)
+        for (left, right), (top, bottom) in product(across, down)
+    ]
+
+
+def tile_of_cells(window: Iterable[int], size: tuple[int, int], cells: int, tiling: Tiling) -> Tile:
+    """The tile that shows a `window` of the image's grid of cells."""
+    left, top, right, bottom = map(int, window)
+    columns, rows = grid_size(size, cells)
+    x0, x1 = _to_pixels(left, right, size[0], columns)
+    y0, y1 = _to_pixels(top, bottom, size[1], rows)
+    shown = (right - left) * tiling.stride, (bottom - top) * tiling.stride
+    return Tile((x0, y0, x1, y1), shown, (left > 0, top > 0, right < columns, bottom < rows))
 
 
 def tile_around(

@@ -186,7 +186,8 @@ def _upgrade_format_1(header: dict[str, Any], jpegs: Arrays) -> dict[str, Any]:
     ]
     examples, scale = _restore_all(described, jpegs), None
     if stored := header["scale"]:
-        scale = replace(WorkingScale.from_examples(examples, stored["cells"]), **stored)
+        kept = {key: stored[key] for key in ("side", "keeps_pixel_size")}
+        scale = replace(WorkingScale.from_examples(examples, stored["cells"]), **kept)
     return dict(
         base=dict(name=header["model"], weights=header["base_weights"], backbone=None),
         settings={},

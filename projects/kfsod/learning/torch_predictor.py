@@ -19,9 +19,10 @@ class TorchPredictor:
 
     @torch.no_grad()
     def __call__(self, tiles: Sequence[np.ndarray]) -> list[Prediction]:
-        return [self._predict(tile) for tile in tiles]
-
-    def _predict(self, tile: np.ndarray) -> Prediction:
-        pixels = torch.from_numpy(tile).to(self.model.data_preprocessor.device)
-        sighting = self.model.find(pixels, self.bank)
-        return Prediction.within(tile, *(part.cpu().numpy() for part in sighting))
+        model, bank = self.model, self.bank
+        pixels = [torch.from_numpy(tile).to(model.data_preprocessor.device) for tile in tiles]
+        seen = model.find_many(pixels, bank) if len(pixels) > 1 else [model.find(pixels[0], bank)]
+        return [
+            Prediction.within(tile, *(part.cpu().numpy() for part in sighting))
+            for tile, sighting in zip(tiles, seen, strict=True)
+        ]

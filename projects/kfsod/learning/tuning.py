@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 from mmdet.registry import TASK_UTILS
-from mmengine import Config, ConfigDict
 
-from kfsod.core.classes import Classes
+from kfsod.core.classes import Classes, Look
 from kfsod.core.examples import ExampleImage
 from kfsod.core.progress import Progress, tracked
 from kfsod.core.scale import WorkingScale
@@ -21,8 +20,10 @@ from kfsod.formats.class_file import LearntClasses
 from kfsod.models import KFSOD
 from kfsod.structures import ClassBank, Episode
 
+from .calibration import fit_focus, fit_thresholds
 from .learner import Learner, pack
 from .namer import fit_namer
+from .recipe import Recipe
 from .review import ClassSummary, summarize
 from .unboxed import Unboxed
 from .view_store import ViewStore
@@ -46,10 +47,9 @@ class TuningLearner(Learner):
         settings: LearningSettings,
         progress: Progress,
     ) -> tuple[LearntClasses, dict[str, ClassSummary]]:
-        recipe = Config(self.cfg.tuning.to_dict())
-        recipe.merge_from_dict(self.cfg.tuning.efforts[settings.effort])
+        recipe = Recipe.from_config(self.cfg.tuning, settings.effort)
         scale = WorkingScale.from_examples(examples, settings.cells)
-        classes = Classes.from_examples(examples, scale, recipe.score_thr)
+        classes = Classes.from_examples(examples, scale, recipe.thresholds.limits[1])
         rng, plan = np.random.default_rng(recipe.seed), ViewPlan(**recipe.views)
         drawer = ViewDrawer(examples, scale, plan, model.backbone.stride, settings.mirror, rng)
         with ViewStore(model, drawer, progress) as store:
@@ -57,12 +57,16 @@ class TuningLearner(Learner):
             summary = tuner.review(examples)
             tuner.refit_metric()
             boxes = sum(len(image.record.usable()) for image in examples)
-            tuner.train(min(recipe.steps, recipe.steps_per_box * boxes))
+            tuner.train(recipe.steps_for(boxes))
             bank = tuner.bank()
             if len(classes.names) > 1:
                 namer = fit_namer(model.backbone, store, examples, classes)
                 bank.features.update(naming_weights=namer.weights, naming_bias=namer.bias)
                 classes = replace(classes, size_weight=namer.size_weight)
+            thresholds = fit_thresholds(model, bank, classes, store, recipe.thresholds)
+        focus_heat = fit_focus(model, bank, drawer.halved(recipe.focus.examples), recipe.focus)
+        looks = [Look(zoom, mirrored and settings.mirror) for zoom, mirrored in recipe.looks]
+        classes = replace(classes, thresholds=thresholds, focus_heat=focus_heat, looks=tuple(looks))
         return pack(model, bank, classes, examples), summary
 
 
@@ -73,7 +77,7 @@ class Tuner:
         model: The detector.
         store: Views of the examples.
         names: Their classes, negative ones included.
-        recipe: The config's ``tuning``, at the chosen effort.
+        recipe: The settings.
         rng: Decides everything.
         progress: Hears of each step.
     """
@@ -83,7 +87,7 @@ class Tuner:
         model: KFSOD,
         store: ViewStore,
         names: Sequence[str],
-        recipe: ConfigDict,
+        recipe: Recipe,
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
@@ -169,9 +173,8 @@ class Tuner:
 
     def _episode(self, drawer: EpisodeDrawer, unboxed: Unboxed) -> Episode:
         classes, boxes, views = drawer.draw(self.rng)
-        views.append(
-            self.store.views[self.rng.integers(len(self.store.views))].record
-        )  # It may be empty.
+        # One view is drawn from all, so that those with no box have their turn.
+        views.append(self.store.views[self.rng.integers(len(self.store.views))].record)
         episode = self.store.episode(classes, boxes, views)
         for view, tokens, sample in zip(views, episode.inputs, episode.data_samples, strict=True):
             sample.background = unboxed.weights(view, classes, tokens)

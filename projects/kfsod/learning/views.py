@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kfsod.core.examples import ExampleImage, cut_window
+from kfsod.core.classes import example_zoom
+from kfsod.core.examples import ExampleImage, cut_window, is_negative
 from kfsod.core.labelled import LabelledImage
 from kfsod.core.scale import WorkingScale
 from kfsod.core.warping import Pose
+
+from .pasting import Ground
 
 #: An example: the index of its image, and the row of its box.
 ExampleId = tuple[int, int]
@@ -22,6 +25,10 @@ _ROOM = 1.15
 _BRIGHTNESS, _TINT = (-0.35, 0.25), 0.06
 # An object of more cells than this is also found at half the scale.
 _LARGE_CELLS = 6
+# A crop does not say how much of its photo it filled, so it is also shown this much larger.
+_CROP_OCTAVES = 1.0
+# An object of this many cells across is surely seen at half the scale.
+_VISIBLE_CELLS = 4
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,7 @@ class View(NamedTuple):
         plain: Whether it shows its first box unchanged.
         upright: Whether it is neither mirrored nor turned.
         complete_for: The classes of which every object in it has a box.
+        zoom: To its pixels, from those of an image of the examples' usual size.
     """
 
     record: LabelledImage
@@ -68,6 +76,7 @@ class View(NamedTuple):
     plain: bool
     upright: bool
     complete_for: frozenset[str]
+    zoom: float
 
 
 class _Wanted(NamedTuple):
@@ -75,6 +84,7 @@ class _Wanted(NamedTuple):
 
     row: int | None
     plain: bool = False
+    zoom: float = 1.0
 
 
 class ViewDrawer:
@@ -100,6 +110,7 @@ class ViewDrawer:
     ) -> None:
         self.images, self.scale, self.plan = images, scale, plan
         self.stride, self.mirror, self.rng = stride, mirror, rng
+        self._ground = Ground([image for image in images if image.is_crop], stride, rng)
         self._wanted = self._share_out()
 
     def __len__(self) -> int:
@@ -110,6 +121,19 @@ class ViewDrawer:
             pixels = self.images[index].pixels()
             for number, wanted in enumerate(self._wanted[index]):
                 yield self._draw(index, pixels, wanted, Path(f"{index}-{number}"))
+
+    def halved(self, most: int) -> Iterator[tuple[View, np.ndarray]]:
+        """Plain views at half the working scale, of up to `most` of the narrowest examples."""
+        widths = {
+            (index, row): self._sides(index, row).min()
+            for index, image in enumerate(self.images)
+            for row, name in image.record.usable()
+            if not is_negative(name)
+        }
+        for index, row in sorted(widths, key=widths.__getitem__)[:most]:
+            if widths[index, row] < _VISIBLE_CELLS:
+                wanted = _Wanted(row, plain=True, zoom=0.5)
+                yield self._draw(index, self.images[index].pixels(), wanted, Path("halved"))
 
     def _share_out(self) -> dict[int, list[_Wanted]]:
         plan, by_class = self.plan, defaultdict(list)
@@ -143,10 +167,13 @@ class ViewDrawer:
             return self.stride * self.scale.cells / self.scale.side
         return self.stride * self.scale.example_cells(image.source_side) / image.source_side
 
+    def _sides(self, index: int, row: int) -> np.ndarray:
+        """An example's width and height, in cells at the working scale."""
+        box = self.images[index].record.boxes[row].astype(float)
+        return (box[2:] - box[:2]) * self._zoom(index) / self.stride
+
     def _extent(self, index: int, row: int) -> float:
-        """An example's longer side, in cells at the working scale."""
-        x0, y0, x1, y1 = self.images[index].record.boxes[row].tolist()
-        return max(x1 - x0, y1 - y0) * self._zoom(index) / self.stride
+        return float(self._sides(index, row).max())
 
     def _side(self, extent: float) -> int:
         sides = self.plan.sides
@@ -166,12 +193,15 @@ class ViewDrawer:
         record, window = cut_window(numbered, pixels, pose, (side, side))
         rows = list(map(int, record.names))
         record = replace(record, path=name, names=tuple(image.record.names[row] for row in rows))
+        if image.is_crop:
+            window = self._ground.around(window, record.boxes[0])
         if not wanted.plain:
             gains = 2 ** (rng.uniform(*_BRIGHTNESS) + rng.uniform(-_TINT, _TINT, 3))
             window = (window * gains.astype(np.float32)).clip(0, 255).astype(np.uint8)
         upright = not (pose.mirror or pose.degrees)
         examples = [(index, row) for row in rows]
-        return View(record, examples, wanted.plain, upright, image.complete_for), window
+        zoom = pose.zoom / example_zoom(image, self.scale)
+        return View(record, examples, wanted.plain, upright, image.complete_for, zoom), window
 
     def _place(self, index: int, wanted: _Wanted) -> tuple[Pose, int]:
         """A view's centre and zoom, and its side in pixels."""
@@ -185,7 +215,9 @@ class ViewDrawer:
                 self._extent(index, wanted.row),
                 record.boxes[wanted.row].reshape(2, 2),
             )
-        change = 1.0 if wanted.plain else 2 ** rng.uniform(*plan.zoom_range)
+        change = wanted.zoom if wanted.plain else 2 ** rng.uniform(*plan.zoom_range)
+        if self.images[index].is_crop and not wanted.plain:
+            change *= 2 ** rng.uniform(0, _CROP_OCTAVES)
         if not wanted.plain and extent and rng.random() < plan.enlarged_share:
             change = plan.sides[1] * rng.uniform(0.6, 0.85) / extent
         elif not wanted.plain and extent > _LARGE_CELLS and rng.random() < plan.halved_share:

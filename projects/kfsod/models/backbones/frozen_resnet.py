@@ -27,4 +27,4 @@ class FrozenResNet(TokenBackbone):
         (maps,) = network.forward_intermediates(
             pixels, [self.blocks[0] + 1], stop_early=True, intermediates_only=True
         )
-        return maps[0].permute(1, 2, 0)
+        return maps.permute(0, 2, 3, 1)

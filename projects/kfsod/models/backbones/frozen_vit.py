@@ -35,8 +35,8 @@ class FrozenViT(TokenBackbone):
         self.channels, self.stride = network.embed_dim, network.patch_embed.patch_size[0]
 
     def _run(self, network: Any, pixels: Tensor) -> Tensor:
-        patches = network.patch_embed.proj(pixels)[0].permute(1, 2, 0)
-        height, width, _ = patches.shape
+        patches = network.patch_embed.proj(pixels).permute(0, 2, 3, 1)
+        count, height, width, _ = patches.shape
         x = network.positions(patches)
         outputs = []
         for index, block in enumerate(network.blocks):
@@ -44,7 +44,8 @@ class FrozenViT(TokenBackbone):
             if index in self.blocks[:-1]:
                 outputs.append(layer_norm(x, (self.channels,)))
         outputs.append(network.norm(x))
-        return torch.cat(outputs, dim=2)[0, network.num_prefix_tokens :].view(height, width, -1)
+        cells = torch.cat(outputs, dim=2)[:, network.num_prefix_tokens :]
+        return cells.reshape(count, height, width, -1)
 
     def _prepare(self, network: Any, head_by_head: bool) -> None:
         network.positions = _Positions(network)
@@ -74,7 +75,7 @@ def _fold_scale(scale: Any, layer: nn.Linear) -> nn.Module:
 
 
 class _Positions(nn.Module):
-    """Adds the positions to patches (H, W, C), and puts the class and register tokens first.
+    """Adds the positions to patches (N, H, W, C), and puts the class and register tokens first.
 
     The learnt grid of positions is resized as timm does it, but by two matrix products, which are
     faster and can be exported for any size.
@@ -102,14 +103,15 @@ class _Positions(nn.Module):
         self.register_buffer("resizers", resizers)
 
     def forward(self, patches: Tensor) -> Tensor:
-        height, width, _ = patches.shape
+        count, height, width, _ = patches.shape
         rows = self.resizers[height][:height] @ self.grid.flatten(1)
         positions = self.resizers[width][:width] @ rows.view(height, *self.grid.shape[1:])
-        return torch.cat([self.prefix, (patches + positions).flatten(0, 1)])[None]
+        prefix = self.prefix.expand(count, -1, -1)
+        return torch.cat([prefix, (patches + positions).flatten(1, 2)], dim=1)
 
 
 class _HeadByHeadAttention(nn.Module):
-    """Self-attention for one image. On a CPU it is faster than torch's own."""
+    """Self-attention, one image and one head at a time. On a CPU it is faster than torch's own."""
 
     def __init__(self, attention: Any) -> None:
         super().__init__()
@@ -120,7 +122,10 @@ class _HeadByHeadAttention(nn.Module):
         self.qkv.bias[queries] *= attention.scale
 
     def forward(self, x: Tensor, **_: Any) -> Tensor:
-        parts = self.qkv(x[0]).split(self.head_channels, dim=1)
+        return torch.stack([self._attend(x[image]) for image in range(len(x))])
+
+    def _attend(self, x: Tensor) -> Tensor:
+        parts = self.qkv(x).split(self.head_channels, dim=1)
         heads = [parts[head :: self.heads] for head in range(self.heads)]
         mixed = [(queries @ keys.T).softmax(dim=1) @ values for queries, keys, values in heads]
-        return self.proj(torch.cat(mixed, dim=1))[None]
+        return self.proj(torch.cat(mixed, dim=1))

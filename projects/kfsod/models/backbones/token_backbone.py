@@ -97,10 +97,20 @@ class TokenBackbone(nn.Module, ABC):
             return self.memo.get(self.identity, image, self._compute_tokens)
         return self._compute_tokens(image)
 
+    @torch.no_grad()
+    def tokens_of_many(self, images: Sequence[Tensor]) -> list[Tensor]:
+        """The `tokens` of each image. Those of one size run as one batch, which suits a GPU."""
+        tokens = {}
+        for shape in {image.shape for image in images}:
+            rows = [row for row, image in enumerate(images) if image.shape == shape]
+            batch = self._encode(torch.stack([images[row] for row in rows]))
+            tokens.update(zip(rows, batch.to(self._kept_dtype), strict=True))
+        return [tokens[row] for row in range(len(images))]
+
     def _compute_tokens(self, image: Tensor) -> Tensor:
         if self._int8 is not None and image.is_cpu:
             return torch.from_numpy(self._int8(image.contiguous().numpy())[0]).bfloat16()
-        return self._encode(image).to(self._kept_dtype)
+        return self._encode(image[None])[0].to(self._kept_dtype)
 
     def prepare_export(self) -> None:
         """From now on, trace to float32 and 8-bit products, whatever the hardware has."""
@@ -132,22 +142,23 @@ class TokenBackbone(nn.Module, ABC):
                 partial.write_bytes(model)
         self._int8 = _SharedSession(model, torch.get_num_threads())
 
-    def _encode(self, image: Tensor) -> Tensor:
-        network = self.network(image.device)
-        mean = torch.tensor(network.pretrained_cfg["mean"], device=image.device)
-        std = torch.tensor(network.pretrained_cfg["std"], device=image.device)
-        rgb = image.flip(2) / 255
-        pixels = ((rgb - mean) / std)[None].permute(0, 3, 1, 2)
-        with torch.autocast(image.device.type, enabled=False):
+    def _encode(self, images: Tensor) -> Tensor:
+        """Map 8-bit BGR images (N, height, width, 3) to (N, H, W, any)."""
+        network, device = self.network(images.device), images.device
+        mean = torch.tensor(network.pretrained_cfg["mean"], device=device)
+        std = torch.tensor(network.pretrained_cfg["std"], device=device)
+        rgb = images.flip(3) / 255
+        pixels = ((rgb - mean) / std).permute(0, 3, 1, 2)
+        with torch.autocast(device.type, enabled=False):
             maps = self._run(network, pixels.to(next(network.parameters()).dtype))
         if not self.detail:
             return maps
         by_cell = pixel_unshuffle(avg_pool2d(pixels, self.stride // self.detail), self.detail)
-        return torch.cat([by_cell[0].permute(1, 2, 0).to(maps.dtype), maps], dim=2)
+        return torch.cat([by_cell.permute(0, 2, 3, 1).to(maps.dtype), maps], dim=3)
 
     @abstractmethod
     def _run(self, network: Any, pixels: Tensor) -> Tensor:
-        """Map normalized pixels (1, 3, height, width) to (H, W, L * C)."""
+        """Map normalized pixels (N, 3, height, width) to (N, H, W, L * C)."""
 
     def _prepare(self, network: Any, head_by_head: bool) -> None:
         """Rearrange a float32 network for speed, in place."""

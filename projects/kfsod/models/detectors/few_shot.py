@@ -65,6 +65,10 @@ class FewShotDetector(BaseDetector):
     def find(self, tile: Tensor, bank: ClassBank) -> Sighting:
         """Search one 8-bit BGR tile (H, W, 3)."""
 
+    def find_many(self, tiles: Sequence[Tensor], bank: ClassBank) -> list[Sighting]:
+        """`find` in each of `tiles`. A subclass may batch the work."""
+        return [self.find(tile, bank) for tile in tiles]
+
     @property
     @abstractmethod
     def nms_iou(self) -> float:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from mmdet.registry import MODELS
@@ -15,6 +15,7 @@ from torch import Tensor
 from kfsod.core.predictor import Tiling
 from kfsod.errors import InputError
 from kfsod.models.backbones.token_memo import TokenMemo
+from kfsod.models.necks.whitening_neck import Tokens
 from kfsod.ops.naming_cues import naming_cues
 from kfsod.precision import has_native_bfloat16
 from kfsod.structures import ClassBank, Episode, Examples, Sighting
@@ -155,12 +156,16 @@ class KFSOD(FewShotDetector):
         """This needs a `TokenBackbone`."""
         return self.find_in_tokens(self.backbone.tokens(tile), bank)
 
-    def find_in_tokens(self, tokens: Tensor, bank: ClassBank) -> Sighting:
-        """`find`, given the tile's tokens (H, W, any)."""
+    def find_many(self, tiles: Sequence[Tensor], bank: ClassBank) -> list[Sighting]:
+        return [self.find_in_tokens(one, bank) for one in self.backbone.tokens_of_many(tiles)]
+
+    def find_in_tokens(self, tokens: Tensor, bank: ClassBank, polish: bool = True) -> Sighting:
+        """`find`, given the tile's tokens (H, W, any). Without `polish`, boxes are rougher."""
         (queries,) = self.encode_queries([tokens.permute(2, 0, 1)], [None])
         with self._precision():
             proposals = self.rpn_head.propose_all(queries.rpn_feats, bank, self.test_cfg.search)
-            found = self.roi_head.predict(queries.feats, proposals, bank)
+            feats = queries.feats if polish else cast(Tokens, queries.feats)._replace(detail=None)
+            found = self.roi_head.predict(feats, proposals, bank)
             likely = (found.scores > self.test_cfg.rcnn.score_thr).nonzero()[:, 0]
             boxes, scores, labels = found.boxes[likely], found.scores[likely], found.labels[likely]
             naming = self._name(tokens, boxes, labels, bank)

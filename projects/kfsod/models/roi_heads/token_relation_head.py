@@ -23,6 +23,8 @@ from kfsod.structures import Candidates, ClassBank, Proposals
 
 # The IoU from which a proposal touches an object.
 _TOUCHING = 0.05
+# Keeps the logarithm of a cell's weight finite.
+_LEAST_WEIGHT = 1e-4
 # Boxes that score less are not worth polishing.
 _WORTH_POLISHING = 0.1
 # The polisher trains on at most this many boxes of a batch, which overlap their object this much.
@@ -105,8 +107,12 @@ class TokenRelationHead(nn.Module):
         sure = bbox_overlaps(boxes, ignored, "iof").amax(dim=2) < 0.5
         assert proposals.maps is not None
         background = background_weights(batch_data_samples, proposals.pairs, proposals.maps)
-        under = centre_weights(boxes, *proposals.maps.shape[1:3]) * (1 - background[:, None])
-        weights = torch.where(positive, 1, sure * (1 - under.sum(dim=2)))
+        # In a geometric mean, a proposal that lies mostly on cells of little weight has little.
+        cells = centre_weights(boxes, *proposals.maps.shape[1:3])
+        as_background = (
+            (cells * background[:, None].clamp(min=_LEAST_WEIGHT).log()).sum(dim=2).exp()
+        )
+        weights = torch.where(positive, 1, sure * as_background)
         weights = weights * torch.where(overlap > _TOUCHING, 1, cfg.miss_weight)
         giou = bbox_overlaps(refined[positive], wanted[positive], "giou", is_aligned=True)
         losses = dict(
@@ -125,7 +131,7 @@ class TokenRelationHead(nn.Module):
         return losses
 
     def predict(self, feats: Tokens, proposals: Proposals, bank: ClassBank) -> Candidates:
-        """Score and refine every proposal."""
+        """Score and refine every proposal. Boxes are polished if `feats` have their detail."""
         boxes = cast(Tensor, proposals.boxes) / self.stride
         logits, refined, (own, rival) = self._relate(feats, proposals, boxes, bank)
         scores = logits.sigmoid()
@@ -135,7 +141,7 @@ class TokenRelationHead(nn.Module):
             scores = (scores * vote).sqrt()
         pairs, rows = (cast(Tensor, proposals.scores) > 0).nonzero().unbind(dim=1)  # No fillers.
         refined, scores = refined[pairs, rows], scores[pairs, rows]
-        if self.polisher is not None:
+        if self.polisher is not None and feats.detail is not None:
             good = (scores >= scores.max().clamp(max=_WORTH_POLISHING)).nonzero()[:, 0]
             polished = self._polish(feats, proposals, refined[good], pairs[good])
             refined = refined.scatter(0, good[:, None].expand(-1, 4), polished)

@@ -1,0 +1,106 @@
+"""The steps of tuning, and the released model on drawn scenes in which a person misses nothing."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+import toy
+from kfsod.apis import FewShotInferencer
+from kfsod.core.boxes import box_ious
+from kfsod.core.examples import compact
+from kfsod.learning.calibration import Scores, best_threshold
+from kfsod.learning.outlines import to_polygon
+from kfsod.learning.pasting import Ground
+
+RED, BLUE, GREY = (40, 40, 210), (200, 90, 30), (70, 70, 70)
+
+
+@pytest.fixture(scope="module")
+def quick():
+    return FewShotInferencer(effort="quick")
+
+
+def tray(boxes, colours, size=(448, 336)):
+    """Caps on a speckled tray, each of which fills its box."""
+    image = np.random.default_rng(len(boxes)).normal(190, 4, (size[1], size[0], 3)).astype(np.uint8)
+    for box, colour in zip(boxes, colours, strict=True):
+        (x0, y0, x1, y1), rim = box, [channel // 2 for channel in colour]
+        for share, shade in ((1, rim), (0.75, colour)):
+            sides = share * (x1 - x0), share * (y1 - y0)
+            cv2.ellipse(image, (((x0 + x1) / 2, (y0 + y1) / 2), sides, 0), shade, -1, cv2.LINE_AA)
+    return image
+
+
+def squares(corners, sides):
+    return np.float32(np.c_[corners, np.add(corners, np.reshape(sides, (-1, 1)))])
+
+
+def assert_each_found_once(prediction, boxes, names):
+    assert len(prediction["bboxes"]) == len(boxes)
+    ious = box_ious(boxes, np.float32(prediction["bboxes"]))
+    assert ious.max(axis=1).min() > 0.6
+    assert [prediction["label_names"][row] for row in ious.argmax(axis=1)] == names
+
+
+def test_one_box_in_a_crowd_finds_all_the_others(quick):
+    boxes = squares([(x, y) for x in range(8, 400, 48) for y in range(6, 290, 46)], 40)
+    image = tray(boxes, [RED] * len(boxes))
+    quick.learn(dict(image=image, bboxes=boxes[30:31], labels=["cap"]))
+    assert_each_found_once(quick(image)["predictions"][0], boxes, ["cap"] * 63)
+
+
+def test_size_and_colour_tell_classes_apart_without_a_flag(quick):
+    kinds = {"small": (48, RED), "large": (84, RED), "blue": (48, BLUE)}
+    places = [(x, y) for x in (20, 170, 320) for y in (40, 200)]
+
+    def scene(seed):
+        names = np.random.default_rng(seed).permutation(2 * list(kinds)).tolist()
+        sides, colours = zip(*map(kinds.get, names), strict=True)
+        boxes = squares(np.add(places, 7 * seed), sides)
+        return dict(image=tray(boxes, colours), bboxes=boxes, labels=names)
+
+    quick.learn([scene(0), scene(1)], complete=True)
+    new = scene(2)
+    assert_each_found_once(quick(new["image"])["predictions"][0], new["bboxes"], new["labels"])
+
+
+def test_a_batch_of_tiles_gives_what_each_gives_alone():
+    backbone = FewShotInferencer("kfsod_dinov2")._base.detector.backbone
+    shapes = [(56, 70, 3), (28, 28, 3), (56, 70, 3)]
+    tiles = [torch.randint(256, shape, dtype=torch.uint8) for shape in shapes]
+    for tile, tokens in zip(tiles, backbone.tokens_of_many(tiles), strict=True):
+        assert (
+            torch.cosine_similarity(tokens.float(), backbone.tokens(tile).float(), 2).min() > 0.97
+        )
+
+
+@pytest.mark.parametrize(
+    ("absent", "expected"),
+    [([], 0.5), ([0.2, 0.4], 0.5), ([0.555, 0.625], 0.63), ([0.97], 0.5)],
+)
+def test_a_threshold_rises_only_as_far_as_known_false_alarms_ask(absent, expected):
+    assert best_threshold(Scores(examples=[0.9, 0.8, 0.85, 0.95], absent=absent), 0.5) == expected
+
+
+def test_a_pasted_crop_keeps_its_pixels_and_stands_on_the_ground_of_its_corners():
+    crop = np.full((60, 60, 3), BLUE, np.uint8)
+    cv2.circle(crop, (30, 30), 22, RED, -1)
+    crops = compact(toy.record(Path("a.png"), ["cap"], [(0, 0, 60, 60)], size=(60, 60)), crop)
+    window = np.pad(crop, ((100, 64), (30, 134), (0, 0)))
+    scene = Ground(crops, 14, np.random.default_rng(0)).around(window, np.r_[30.0, 100, 90, 160])
+    np.testing.assert_array_equal(scene[100:160, 30:90], crop)
+    scene[100:160, 30:90] = BLUE
+    assert np.abs(scene.astype(int) - BLUE).max() < 12
+
+
+def test_an_outline_follows_its_mask_in_the_images_pixels():
+    ys, xs = np.mgrid[:256, :256] + 0.5
+    disc = np.float32(32 - np.hypot(xs - 128, ys - 64))
+    box = np.float32([1000, 500, 1200, 700])
+    polygon = to_polygon(disc, np.divide([96, 32, 160, 96], 256), box)
+    np.testing.assert_allclose(np.hypot(*(polygon - (1100, 600)).T), 100, atol=1.5)
+    assert cv2.contourArea(polygon) == pytest.approx(np.pi * 100**2, rel=0.02)
+    assert cv2.contourArea(to_polygon(disc - 99, np.divide([96, 32, 160, 96], 256), box)) == 200**2
