@@ -1,7 +1,7 @@
 # Zhou et al.'s detector: HOG patches, and a ResNet-18 trained from scratch on the examples alone.
 _base_ = "_base_/runtime.py"
 
-# Every labelled box of the training images is an example, up to `shots` of a class.
+# Templates come from `shots` boxes of each class. Training also sees all other base boxes.
 benchmark = dict(type="SampleBenchmark", shots=100, seed=0)
 test_evaluator = [dict(type="FewShotCOCOMetric"), dict(type="BreakEvenMetric")]
 

@@ -103,9 +103,18 @@ def test_a_bare_string_is_one_class(custom):
     assert (benchmark.base, benchmark.novel) == (("cat", "dog"), ("person",))
 
 
-def test_an_absent_class_is_named_beside_the_known_ones(custom):
-    with pytest.raises(InputError, match=r"no box of 'Dog'.*'cat', 'dog', 'person'"):
-        CustomBenchmark(**custom, novel=["Dog"]).tasks()
+@pytest.mark.parametrize("base", [None, ["cat"]])
+def test_a_misspelt_novel_class_is_refused_before_any_training(custom, base):
+    with pytest.raises(InputError, match=r"no box of 'dgo'.*'cat', 'dog', 'person'"):
+        CustomBenchmark(**custom, novel=["dgo"], base=base)
+
+
+def test_a_novel_class_may_be_in_the_test_images_only_but_not_respelt(custom, tmp_path):
+    toy.coco_file(tmp_path / "test.json", tmp_path, ["Dog", "emu"])
+    custom["test"] = "test.json"
+    assert CustomBenchmark(**custom, novel="emu").base == ("cat", "dog", "person")
+    with pytest.raises(InputError, match="'dog' would be trained as a base class"):
+        CustomBenchmark(**custom, novel="Dog")
 
 
 def test_saved_shots_are_read_back_exactly(custom, tmp_path):

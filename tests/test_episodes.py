@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from mmdet.structures.bbox import HorizontalBoxes
 
 import toy
-from kfsod.datasets import CropExample, CustomBenchmark, EpisodeDataset
+from kfsod.core.labelled import count_boxes
+from kfsod.datasets import CropExample, CustomBenchmark, EpisodeDataset, WindowDataset
 from kfsod.datasets.episodes import EpisodeDrawer
+from kfsod.errors import InputError
 
 IMAGES = [toy.record(Path(str(i)), names) for i, names in enumerate(toy.class_pairs("abcde", 3))]
 
@@ -42,6 +44,27 @@ def test_base_training_never_sees_a_novel_box(tmp_path):
     first = [dataset[0, index].inputs[0] for index in range(12)]
     again = [dataset[0, index].inputs[0] for index in reversed(range(12))]
     assert all(a.equal(b) for a, b in zip(first, reversed(again), strict=True))
+
+
+def test_a_misspelt_source_does_not_train_on_every_novel_box(tmp_path):
+    toy.coco_file(tmp_path / "a.json", tmp_path, "abc")
+    benchmark = CustomBenchmark("a.json", "a.json", novel="b", data_root=tmp_path)
+    with pytest.raises(InputError, match="source must be"):
+        EpisodeDataset(benchmark, [], [], source="shot", classes="all")
+
+
+@pytest.mark.parametrize(("novel", "expected"), [("b", (6, 1, 6)), (["a", "b", "c"], (1, 1, 1))])
+def test_windows_show_all_base_boxes_and_only_the_novel_shots(tmp_path, novel, expected):
+    toy.coco_file(tmp_path / "a.json", tmp_path, "abc", repeats=3)
+    benchmark = CustomBenchmark("a.json", "a.json", novel=novel, data_root=tmp_path, shots=1)
+    records = [image.record for image in WindowDataset(benchmark).images]
+    assert count_boxes(records) == dict(zip("abc", expected, strict=True))
+    assert all(record.names for record in records)
+    used, shots = (
+        [(one.path.name, one.only("b").boxes.tolist()) for one in images if "b" in one.names]
+        for images in (records, benchmark.shot_images)
+    )
+    assert used == shots
 
 
 @pytest.mark.parametrize("box", [(30, 20, 60, 40), (0, 0, 96, 10), (90, 30, 96, 64), (4, 4, 5, 5)])

@@ -48,12 +48,15 @@ class EpisodeDataset(Dataset):
         stranger_share: float = 0.0,
         **sampling: Any,
     ) -> None:
+        if source not in ("train", "shots"):
+            raise InputError(f"source must be 'train' or 'shots', got {source!r}")
+        self.uses_shots = source == "shots"
         names = benchmark.classes(classes)
         if not names:
             raise InputError(f"the benchmark has no {classes} classes to train on")
         self.metainfo, self.stranger_share = dict(classes=names), stranger_share
         self.pipeline, self.support_pipeline = Compose(pipeline), Compose(support_pipeline)
-        sets = [benchmark.shot_images] if source == "shots" else benchmark.train_sets
+        sets = [benchmark.shot_images] if self.uses_shots else benchmark.train_sets
         require_classes(itertools.chain(*sets), names, str(benchmark.root))
         wanted = set(names)
         sets = [[image.only(wanted) for image in images] for images in sets]

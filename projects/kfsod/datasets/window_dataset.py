@@ -1,6 +1,7 @@
 """The local-descriptor detector's training data: small windows on objects and on background."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import cv2
@@ -14,7 +15,7 @@ from torch.utils.data import Dataset
 
 from kfsod.core.boxes import box_sizes
 from kfsod.core.examples import ExampleImage, compact
-from kfsod.core.labelled import count_boxes, read_pixels
+from kfsod.core.labelled import LabelledImage, count_boxes, read_pixels
 from kfsod.core.warping import Pose, box_slants
 from kfsod.structures import Episode, Examples
 
@@ -22,6 +23,26 @@ from .benchmarks import Benchmark
 
 # Background windows are placed by the edges in a thumbnail of this side.
 _THUMBNAIL = 64
+
+
+def _base_boxes_and_novel_shots(benchmark: Benchmark) -> list[LabelledImage]:
+    """As in base training, a novel object that is not a shot counts as background."""
+    shots = benchmark.shot_images if benchmark.novel else []
+    novel = {image.path: image.only(benchmark.novel) for image in shots}
+    records = []
+    for image in benchmark.train_images:
+        record = image.only(benchmark.base)
+        if (own := novel.pop(image.path, None)) is not None:
+            record = replace(
+                record,
+                boxes=np.concatenate([record.boxes, own.boxes]),
+                names=record.names + own.names,
+                ignored=np.concatenate([record.ignored, own.ignored]),
+            )
+        # An image that has lost all of its boxes would only teach that its objects are ground.
+        if record.names or not image.names:
+            records.append(record)
+    return records + [image for image in novel.values() if image.names]
 
 
 class _Scene:
@@ -48,7 +69,8 @@ class WindowDataset(Dataset):
     """Episodes of zoomed and turned windows, each a pure function of its index.
 
     Args:
-        benchmark: Supplied by the runner. Windows come from its training images.
+        benchmark: Supplied by the runner. Windows show all boxes of its base classes, and only
+            the shots of its novel ones.
         images: Examples to use in its place.
         windows: In an episode. Half show an object, shared evenly among the classes.
         side: Of a window, in pixels.
@@ -65,8 +87,9 @@ class WindowDataset(Dataset):
         object_sizes: tuple[float, float] = (13, 48),
         turn: bool = True,
     ) -> None:
+        self.uses_shots = benchmark is not None and bool(benchmark.novel)
         if benchmark is not None:
-            records = (record.only(benchmark.classes("all")) for record in benchmark.train_images)
+            records = _base_boxes_and_novel_shots(benchmark)
             images = [part for one in records for part in compact(one, read_pixels(one))]
         self.images, self.windows, self.side = images, windows, side
         self.object_sizes, self.turn = object_sizes, turn

@@ -6,7 +6,7 @@ from typing import Any
 
 from mmdet.registry import TASK_UTILS
 
-from kfsod.core.labelled import LabelledImage, class_names, count_boxes
+from kfsod.core.labelled import LabelledImage, class_names, count_boxes, require_classes
 from kfsod.errors import InputError
 from kfsod.formats.label_sets import TEST_PARTS, read_labels
 
@@ -44,11 +44,30 @@ class CustomBenchmark(Benchmark):
         self._sets = [read_labels(self.require(source)) for source in sources]
         self._test = test
         self.novel = class_names(novel)
+        self._require_novel_classes()
         if base is None:
             base = sorted(count_boxes(self.train_images).keys() - set(self.novel))
+            self._refuse_lookalikes(base)
         self.base = class_names(base)
         if both := set(self.base) & set(self.novel):
             raise InputError(f"listed as both base and novel: {', '.join(sorted(both))}")
+
+    def _require_novel_classes(self) -> None:
+        """A misspelt name would leave the real class among the base ones."""
+        images = self.train_images
+        if not count_boxes(images).keys() >= set(self.novel):  # Training may truly lack them.
+            images = images + self.test_images
+        require_classes(images, self.novel, "benchmark.novel")
+
+    def _refuse_lookalikes(self, base: Sequence[str]) -> None:
+        """Label files may spell one class in two ways, of which `novel` lists only one."""
+        novel = {name.casefold(): name for name in self.novel}
+        for name in base:
+            if twin := novel.get(name.casefold()):
+                raise InputError(
+                    f"benchmark.novel lists {twin!r}, but {name!r} would be trained as a base "
+                    "class. Spell the two alike in the labels, or list the base classes in `base`"
+                )
 
     def _matches(self, pattern: str) -> list[str]:
         found = sorted(self.root.glob(pattern)) if "*" in pattern else []
