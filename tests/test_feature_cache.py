@@ -82,3 +82,11 @@ def test_a_file_cut_by_a_power_loss_is_computed_again(fetch, tmp_path, length):
     fetch(image := toy.write(tmp_path / "a", "pixels"))
     os.truncate(next((tmp_path / "cache").iterdir()), length)
     assert fetch(image) and not fetch(image)
+
+
+def test_a_folder_that_cannot_be_written_costs_only_time(tmp_path, caplog):
+    image = toy.write(tmp_path / "a", "pixels")
+    cache = FeatureCache(image / "cache")
+    for _ in range(2):
+        assert cache.get(image, "vit", lambda: torch.ones(2)).tolist() == [1, 1]
+    assert caplog.text.count("KFSOD_CACHE") == 1

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import logging
 import os
 from collections.abc import Callable
 from functools import cache
@@ -12,6 +13,8 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from kfsod.files import atomic, cache_folder
+
+logger = logging.getLogger(__name__)
 
 _SUFFIX = ".features"
 
@@ -27,23 +30,36 @@ class FeatureCache:
     def __init__(self, root: str | None = None, max_gb: float = 40.0) -> None:
         self.root = Path(root or cache_folder())
         self.limit = int(max_gb * 1e9)
-        self._until_trim = 0
+        self._until_trim, self._writable = 0, True
 
     def get(self, image: Path, recipe: str, compute: Callable[[], Tensor]) -> Tensor:
         """The features that `recipe` describes for the content of `image`, mapped from disk."""
         status = image.stat()
         key = _content_hash(image, status.st_size, status.st_mtime_ns) + recipe.encode()
         file = self.root / (hashlib.sha256(key).hexdigest()[:32] + _SUFFIX)
-        with contextlib.suppress(FileNotFoundError, SafetensorError):
+        with contextlib.suppress(OSError, SafetensorError):
             features = load_file(file)["features"]
-            os.utime(file)
+            with contextlib.suppress(OSError):  # Someone else's cache may be read-only.
+                os.utime(file)
             return features
         features = compute()
-        if features.nbytes < self.limit // 2:
+        if self._writable and features.nbytes < self.limit // 2:
+            self._store(file, features)
+        return features
+
+    def _store(self, file: Path, features: Tensor) -> None:
+        try:
             self._make_room(features.nbytes)
             with atomic(file, durable=False) as partial:
                 partial.write_bytes(save(dict(features=features.contiguous())))
-        return features
+        except OSError as error:
+            self._writable = False
+            logger.warning(
+                "cannot write to %s (%s), so features are computed at each use. "
+                "Point KFSOD_CACHE at another folder",
+                self.root,
+                error.strerror,
+            )
 
     def _make_room(self, needed: int) -> None:
         """Scan the folder seldom, and free enough to last until the next scan."""

@@ -5,8 +5,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kfsod.compat.numba_cache import ensure_numba_cache
+
 from .tiles import SIDE
 
+ensure_numba_cache()
 kernel = numba.njit(parallel=True, cache=True, nogil=True)
 
 
