@@ -1,1 +1,1 @@
-"""What mmcv needs to run without compiled ops."""
+"""Adapters to OpenMMLab, such as what mmcv needs to run without compiled ops."""

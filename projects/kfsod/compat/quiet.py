@@ -14,7 +14,7 @@ def import_mmdet() -> None:
     try:
         with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
             warnings.simplefilter("ignore")
-            for part in ("datasets", "evaluation", "models"):
+            for part in ("datasets", "evaluation", "models", "apis"):
                 importlib.import_module(f"mmdet.{part}")
     except ImportError as error:
         raise OSError(explain_import_error(error)) from error

@@ -10,6 +10,7 @@ from kfsod.core.labelled import LabelledImage
 from kfsod.structures import Examples
 
 from .benchmarks import Benchmark
+from .benchmarks.base import require_benchmark
 from .loading import load_examples, load_query
 from .shots import boxes_by_class
 
@@ -22,11 +23,20 @@ class QueryDataset(Dataset):
         benchmark: Supplied by the runner, from the config's ``benchmark``.
         pipeline: Transforms for a query image.
         support_pipeline: Transforms for an image with one example's box.
+        lazy_init: Read nothing. MMDetection's ``init_detector`` asks for this, to get a palette.
     """
 
     def __init__(
-        self, benchmark: Benchmark, pipeline: Sequence[dict], support_pipeline: Sequence[dict]
+        self,
+        benchmark: Benchmark | None = None,
+        pipeline: Sequence[dict] = (),
+        support_pipeline: Sequence[dict] = (),
+        lazy_init: bool = False,
     ) -> None:
+        if lazy_init:
+            self.metainfo: dict = dict(palette="random")
+            return
+        benchmark = require_benchmark(benchmark)
         self.pipeline, self.support_pipeline = Compose(pipeline), Compose(support_pipeline)
         self.tasks = benchmark.tasks()
         self.classes = benchmark.classes(benchmark.test_classes)

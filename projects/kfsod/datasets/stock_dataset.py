@@ -8,6 +8,7 @@ from mmdet.registry import DATASETS
 from kfsod.errors import InputError
 
 from .benchmarks import Benchmark
+from .benchmarks.base import require_benchmark
 
 
 @DATASETS.register_module()
@@ -19,14 +20,18 @@ class BenchmarkDataset(BaseDetDataset):
         **kwargs: As for `BaseDetDataset`.
     """
 
-    def __init__(self, benchmark: Benchmark, **kwargs: Any) -> None:
+    def __init__(self, benchmark: Benchmark | None = None, **kwargs: Any) -> None:
         self.benchmark = benchmark
-        metainfo = dict(classes=benchmark.base, novel=(), protocol=benchmark.protocol)
+        # MMDetection's inferencers build it with no benchmark and `lazy_init`, to get a palette.
+        metainfo: dict = dict(palette="random")
+        if benchmark is not None:
+            metainfo = dict(classes=benchmark.base, novel=(), protocol=benchmark.protocol)
         super().__init__(metainfo=metainfo, **kwargs)
 
     def load_data_list(self) -> list[dict]:
-        classes = self.benchmark.base
-        images = self.benchmark.test_images if self.test_mode else self.benchmark.train_images
+        benchmark = require_benchmark(self.benchmark)
+        classes = benchmark.base
+        images = benchmark.test_images if self.test_mode else benchmark.train_images
         if packed := next((image for image in images if not image.is_plain_file()), None):
             raise InputError(
                 f"{packed.path}: MMDetection's own pipelines need image files. "

@@ -99,3 +99,10 @@ class Benchmark(ABC):
             layout = indent(dedent(self.layout).strip("\n"), "  ")
             raise InputError(f"{path} is missing. --data-root should hold:\n{layout}")
         return path
+
+
+def require_benchmark(benchmark: Benchmark | None) -> Benchmark:
+    """For a data set that MMDetection may also build with none, just to ask for its palette."""
+    if benchmark is None:
+        raise InputError('this data set needs a `benchmark`, and runner_type="FewShotRunner"')
+    return benchmark
