@@ -22,6 +22,8 @@ from kfsod.core.warping import Pose, box_slants
 from kfsod.models.patch_labels import BACKGROUND, UNSURE, context_graph, label_patches
 from kfsod.ops.hog import dense_hog
 from kfsod.ops.matrix_cosine import lawley_hotelling, matrix_cosine
+from kfsod.structures import ClassBank
+from test_devices import LikeApple
 
 
 def equation_6(z, graph, temperature, exponent):
@@ -68,6 +70,31 @@ def test_one_grid_correlated_equals_each_window_embedded_alone():
         q, t = template[0].flatten(1), window[0].flatten(1)
         torch.testing.assert_close(fast[y, x], torch.trace(q.T @ t) / q.norm() / t.norm())
     assert divmod(int(fast.argmax()), fast.size(1)) == (2, 3)
+
+
+@pytest.mark.parametrize("softness", [0.04, 0.001])
+def test_box_sizes_are_a_softmax_over_templates_with_no_float64(softness):
+    """Apple's GPUs have no float64, and exp(1 / 0.001) would overflow even that."""
+    sizes = torch.tensor([[4.0, 6], [12, 5], [6, 14]])
+    grid = normalize(torch.rand(8, 7, 7), dim=0)
+    # Each template is of another shape, and is cut from the grid.
+    templates = [grid[:, 2:3, 2:3], grid[:, 4:5, 1:4], grid[:, 1:4, 5:6]]
+    fields = dict(sizes=sizes, zooms=torch.ones(3), labels=torch.zeros(3).long())
+    fields.update(
+        templates=torch.cat([one.flatten(1).T for one in templates]), blank=torch.zeros(8)
+    )
+    head = MODELS.build(dict(type="TemplateHead", softness=softness))
+    with LikeApple("cpu"):
+        matches = head.match(grid, ClassBank(("a",), torch.ones(1), fields), 1.0)
+    for y, x in np.ndindex(5, 5):
+        windows = [
+            grid[:, y + 1 - down : y + 2 + down, x + 1 - across : x + 2 + across]
+            for down, across in ((0, 0), (0, 1), (1, 0))
+        ]
+        pairs = zip(windows, templates, strict=True)
+        cosines = torch.stack([(window * one).sum(dim=0).mean() for window, one in pairs])
+        expected = (cosines.double() / softness).softmax(dim=0).float() @ sizes
+        torch.testing.assert_close(matches.sizes[0, y, x], expected, atol=5e-3, rtol=0)
 
 
 def test_lawley_hotelling_keeps_the_order_and_stays_finite():
@@ -185,6 +212,9 @@ def test_the_command_line_reads_its_class_file_and_saves_heat_maps(learnt, confi
 
 def test_it_trains_and_tests_from_its_config(custom):
     options = BRIEF | {key: custom[key] for key in ("benchmark", "work_dir", "train_cfg.max_iters")}
-    scores = apis.train("local_descriptor", options).test()
+    runner = apis.train("local_descriptor", options)
+    meta = torch.load(f"{runner.work_dir}/iter_2.pth", weights_only=True)["meta"]
+    assert meta["tuned_on"]["shots"] == 2, "a later test must take the novel boxes of training"
+    scores = runner.test()
     assert {"custom/base_AP50", "custom/novel_BEP"} < scores.keys()
     assert all(map(math.isfinite, scores.values()))

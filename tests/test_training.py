@@ -1,12 +1,17 @@
 """Whole runs through the runner, on shrunken recipes."""
 
 import json
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
+from mmengine.runner import Runner
+from safetensors.torch import load_file
 
 import toy
 from kfsod import apis
+from kfsod.apis.zoo import zoo_weights
 from kfsod.cli import main
 from kfsod.datasets import COCOBenchmark, EpisodeDataset
 from kfsod.datasets.benchmarks.voc import CLASSES
@@ -147,6 +152,28 @@ def test_the_schedule_keeps_its_episodes_at_any_batch_size():
         assert (cfg.param_scheduler[0].end, cfg.param_scheduler[1].milestones) == (2000, [64000])
 
 
+@pytest.mark.parametrize(
+    ("options", "finetune", "steps", "lr"),
+    [
+        ({"recipe_batch_size": 16}, None, 288_000, 0.004 / 16),
+        ({"recipe_batch_size": 4, "train_cfg.max_iters": 7}, None, 7, 0.004 / 4),
+        ({"recipe_batch_size": 2}, "base.pth", 2 * 1200, 0.001 / 2),
+    ],
+)
+def test_a_batch_size_among_the_options_scales_once(monkeypatch, options, finetune, steps, lr):
+    def no_training(cls, cfg):
+        return SimpleNamespace(cfg=cfg, train=lambda: None, logger=SimpleNamespace(handlers=[]))
+
+    monkeypatch.setattr(Runner, "from_cfg", classmethod(no_training))
+    cfg = apis.train("kfsod_voc_split1", options, finetune).cfg
+    assert (cfg.train_cfg.max_iters, cfg.optim_wrapper.optimizer.lr) == (steps, lr)
+
+
+def test_two_ways_to_scale_the_learning_rate_are_refused():
+    with pytest.raises(InputError, match="both scale"):
+        apis.train("kfsod_voc_split1", {"auto_scale_lr": dict(enable=True, base_batch_size=16)})
+
+
 def test_shots_choose_the_finetuning_schedule():
     cfg = apis.load_config("kfsod_coco", {"benchmark.shots": 30})
     switch_to_finetuning(cfg)
@@ -170,3 +197,15 @@ def test_validation_during_training_scores_as_a_test_does(custom):
     )
     logged = runner.message_hub.get_scalar("val/custom/base_AP50").current()
     assert logged == runner.test()["custom/base_AP50"]
+
+
+def test_tuning_takes_a_schedule_whose_warm_up_is_a_single_step(tmp_path):
+    inferencer = apis.FewShotInferencer("kfsod_dinov2_voc_split1", cells=6)
+    views = dict(views_per_box=1, sides=(6,))
+    inferencer.cfg.tuning.update(steps=10, queries=2, shots=1, views=views)
+    inferencer.learn(
+        dict(image=toy.picture(tmp_path / "a.png"), bboxes=toy.BOXES, labels=["a"] * 2)
+    )
+    released, tuned = load_file(zoo_weights("kfsod_dinov2_voc_split1")), inferencer.learnt.weights
+    assert all(np.isfinite(one).all() for one in tuned.values())
+    assert any((tuned[key] != released[key].numpy()).any() for key in released if "rpn_head" in key)

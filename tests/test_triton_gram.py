@@ -1,5 +1,7 @@
 """The GPU kernels, in Triton's interpreter and through its compiler. Neither needs a GPU."""
 
+from subprocess import CalledProcessError
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -76,6 +78,15 @@ def test_a_gpu_takes_triton_where_it_runs_and_plain_torch_elsewhere(monkeypatch,
     terms = torch.empty(1, 4, 4, 1, 8, device="meta")
     (route,) = routes.plan_routes(terms, torch.tensor([[0, 0, 0, 4, 4]] * 99), "auto")
     assert route.scheme is (triton_kernels if available else direct)
+
+
+def test_a_launcher_that_cannot_be_built_means_plain_torch(device, monkeypatch, caplog):
+    def lack_python_h(*arguments):
+        raise CalledProcessError(1, "gcc")
+
+    assert routes._launches_triton(torch.device(device))
+    monkeypatch.setattr(triton_kernels, "forward", lack_python_h)
+    assert not routes._launches_triton(torch.device(device)) and "Python.h" in caplog.text
 
 
 @pytest.mark.parametrize(("dtype", "architecture"), [("fp32", 80), ("fp32", 90), ("bf16", 90)])

@@ -36,6 +36,7 @@ def train(
         name += f"_{cfg.benchmark.shots}shot_seed{cfg.benchmark.seed}"
     start_processes(cfg)
     scale_to_batch(cfg)
+    options.pop("recipe_batch_size", None)  # It has been applied, and must not scale again.
     override(cfg, options)
     if amp:
         use_mixed_precision(cfg)

@@ -30,7 +30,8 @@ def sweep(
     """
     model, cfg = load_model(config, checkpoint or zoo_weights(config), options=options)
     benchmark = TASK_UTILS.build(cfg.benchmark)
-    dataset_cfg = with_backbone(cfg.test_dataloader.dataset, model.backbone)
+    device = model.data_preprocessor.device
+    dataset_cfg = with_backbone(cfg.test_dataloader.dataset, model.backbone, device)
     dataset = DATASETS.build(dict(dataset_cfg, benchmark=benchmark))
     if len(dataset.tasks) > 1:
         raise InputError(f"{benchmark.protocol} draws shots for each episode; use `kfsod test`")

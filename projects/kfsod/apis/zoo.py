@@ -46,7 +46,7 @@ def load_model(
         model: A zoo name, or a config file.
         weights: A checkpoint or a safetensors file. No code in it is run. Default: the zoo's,
             or untrained ones for a model that learns from scratch.
-        device: Default: a GPU if there is one.
+        device: Default: the config's ``device``, or else a GPU if there is one.
         options: Dotted overrides of the config.
     """
     cfg = load_config(model, options)
@@ -58,7 +58,7 @@ def load_model(
     if weights or "type" not in cfg.get("tuning", {}) or build_learner(cfg).needs_weights:
         weights = weights or zoo_weights(model)
         load_weights(detector, read_checkpoint(weights)["state_dict"], weights)
-    return detector.to(choose_device(device)).eval(), cfg
+    return detector.to(choose_device(device or cfg.get("device"))).eval(), cfg
 
 
 def publish(config: str | Path, checkpoint: str | Path, folder: Path) -> Path:

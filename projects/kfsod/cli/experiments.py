@@ -52,6 +52,7 @@ def _command(commands: _SubParsersAction, name: str, summary: str) -> ArgumentPa
     parser = commands.add_parser(name, help=summary, description=summary)
     parser.add_argument("config", help="a config file, or a packaged config's name")
     parser.add_argument("--data-root", help="the data set's folder")
+    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     parser.add_argument(
         "--cfg-options",
         nargs="+",
@@ -64,14 +65,14 @@ def _command(commands: _SubParsersAction, name: str, summary: str) -> ArgumentPa
 
 
 def _options(args: Namespace, flags: dict[str, Any]) -> dict[str, Any]:
-    """The config overrides: `flags` that were given, --data-root and --cfg-options."""
+    """The config overrides: `flags` that were given, --data-root, --device and --cfg-options."""
     from mmengine import DictAction
 
     if bad := [pair for pair in args.cfg_options if "=" not in pair]:
         raise InputError(f"--cfg-options takes KEY=VALUE, got '{bad[0]}'")
     parsed = Namespace()
     DictAction([], "options")(None, parsed, args.cfg_options)
-    flags = {"benchmark.data_root": args.data_root, **flags}
+    flags = {"benchmark.data_root": args.data_root, "device": args.device, **flags}
     return {key: value for key, value in flags.items() if value is not None} | parsed.options
 
 

@@ -7,12 +7,11 @@ import torch
 from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 from mmdet.structures.bbox import HorizontalBoxes
-from mmengine.device import get_device
 from torch import Tensor
 
 from kfsod.core.labelled import read_pixels
 from kfsod.core.warping import resize
-from kfsod.precision import has_native_bfloat16
+from kfsod.precision import choose_device, has_native_bfloat16
 
 from .feature_cache import FeatureCache
 
@@ -26,15 +25,22 @@ class LoadTokens(BaseTransform):
         cells: The cells along the longer side. Default: as many as keep the size of the pixels.
         flip: Mirror the image first.
         cache: Arguments of a `FeatureCache`. None computes the tokens every time.
+        device: Where the backbone runs. The runner supplies its own. Default: a GPU, if any.
     """
 
     def __init__(
-        self, backbone: Any, cells: int | None = None, flip: bool = False, cache: dict | None = None
+        self,
+        backbone: Any,
+        cells: int | None = None,
+        flip: bool = False,
+        cache: dict | None = None,
+        device: str | torch.device | None = None,
     ) -> None:
+        self.device = choose_device(device)
         self.backbone, self.stride, self.cells, self.flip = backbone, backbone.stride, cells, flip
         self.cache = None if cache is None else FeatureCache(**cache)
         # Tokens that were computed in bfloat16 differ a little from those of float32.
-        precision = has_native_bfloat16(torch.device(get_device()))
+        precision = has_native_bfloat16(self.device)
         self.recipe = repr((backbone.identity, precision, cells, flip))
 
     def transform(self, results: dict) -> dict:
@@ -46,9 +52,8 @@ class LoadTokens(BaseTransform):
 
         def compute() -> Tensor:
             image = torch.from_numpy(resize(read_pixels(record), (width, height)))
-            return self.backbone.tokens(
-                (image.flip(1) if self.flip else image).to(get_device())
-            ).cpu()
+            image = image.flip(1) if self.flip else image
+            return self.backbone.tokens(image.to(self.device)).cpu()
 
         recipe = f"{self.recipe} {record.size}"
         # The cache knows an image by its file, which one in a zip or a video does not have.

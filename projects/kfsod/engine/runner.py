@@ -13,7 +13,7 @@ import torch
 from mmdet.registry import DATASETS, TASK_UTILS
 from mmengine import Config
 from mmengine.dist import init_dist, is_distributed, is_main_process, master_only
-from mmengine.model import MMDistributedDataParallel, is_model_wrapper
+from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
@@ -22,9 +22,10 @@ from kfsod.datasets import Benchmark
 from kfsod.datasets.shots import save_shots
 from kfsod.errors import InputError
 from kfsod.files import atomic
+from kfsod.precision import choose_device
 
 from .checkpoints import latest_checkpoint, load_weights, make_plain, read_checkpoint
-from .recipe import drop_unreached_schedulers, scale_to_batch, with_backbone
+from .recipe import drop_unreached_schedulers, scale_to_batch, with_backbone, without_gpu_in_workers
 
 
 def start_processes(cfg: Config) -> None:
@@ -32,7 +33,10 @@ def start_processes(cfg: Config) -> None:
     launcher = cfg.get("launcher", "none")
     if launcher == "none" or is_distributed():
         return
-    if torch.cuda.is_available():
+    wanted = cfg.get("device")
+    if wanted not in (None, "cpu", "cuda"):
+        raise InputError(f"device {wanted}: a launcher gives each process its own. Use cpu or cuda")
+    if choose_device(wanted).type == "cuda":
         init_dist(launcher, **cfg.env_cfg.dist_cfg)
     else:
         with patch("torch.cuda.set_device"):  # Each of MMEngine's launchers insists on a GPU.
@@ -51,9 +55,11 @@ def _stop_gloo() -> None:
 class FewShotRunner(Runner):
     """Hands a config's ``benchmark``, if it has one, to its data sets.
 
+    It runs on the config's ``device``, which defaults to a usable CUDA GPU or else the CPU.
     Its checkpoints are written atomically, and hold only tensors and plain data.
     """
 
+    _seed: int
     _resume: bool | str
     _load_from: str | None
 
@@ -71,14 +77,29 @@ class FewShotRunner(Runner):
     def benchmark(self) -> Benchmark:
         return TASK_UTILS.build(self.cfg.benchmark)
 
+    @cached_property
+    def device(self) -> torch.device:
+        device = choose_device(self.cfg.get("device"))
+        if device.type == "cuda":  # MMEngine's loss scaler and memory figures use the current one.
+            torch.cuda.set_device(device)
+        return device
+
     @property
     def detector(self) -> Any:
         return self.model.module if is_model_wrapper(self.model) else self.model
 
+    def set_randomness(self, seed: int | None, diff_rank_seed: bool = False, **kwargs: Any) -> None:
+        """Keep ``seed`` the same on all ranks, which draw one sketch and one metric from it."""
+        super().set_randomness(seed, diff_rank_seed, **kwargs)
+        if diff_rank_seed:
+            self._seed -= self.rank
+
     def build_dataloader(self, dataloader: dict, **kwargs: Any) -> DataLoader:
         if "benchmark" not in self.cfg:
             return super().build_dataloader(dataloader, **kwargs)
-        dataset = with_backbone(dataloader["dataset"], self.detector.backbone)
+        backbone = self.detector.backbone
+        dataloader = without_gpu_in_workers(dataloader, backbone, self.device)
+        dataset = with_backbone(dataloader["dataset"], backbone, self.device)
         dataset["benchmark"] = self.benchmark
         loader = super().build_dataloader(
             dict(dataloader, dataset=DATASETS.build(dataset)), **kwargs
@@ -89,9 +110,13 @@ class FewShotRunner(Runner):
         return loader
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: torch.nn.Module) -> torch.nn.Module:
-        if self.distributed and not torch.cuda.is_available():
-            return MMDistributedDataParallel(module=model, broadcast_buffers=False)
-        return super().wrap_model(model_wrapper_cfg, model)
+        if self.distributed and self.device.type == "cpu":
+            find_unused = self.cfg.get("find_unused_parameters", False)
+            default = dict(broadcast_buffers=False, find_unused_parameters=find_unused)
+            model_wrapper_cfg = dict(model_wrapper_cfg or default, device_ids=None)
+        # MMEngine's own choice is any accelerator that it sees, whether or not it works.
+        with patch("mmengine.runner.runner.get_device", return_value=self.device):
+            return super().wrap_model(model_wrapper_cfg, model)
 
     def load_or_resume(self) -> None:
         # A run that was killed before its first checkpoint starts again from `load_from`.
@@ -117,7 +142,7 @@ class FewShotRunner(Runner):
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
         if not all(weights.isfinite().all() for weights in self.detector.parameters()):
             raise InputError(f"weights are not finite, so {filename} was not written")
-        if self.cfg.train_dataloader.dataset.get("source") == "shots":
+        if getattr(self.train_dataloader.dataset, "uses_shots", False):
             benchmark = self.benchmark
             file = benchmark.shot_file and os.path.abspath(benchmark.shot_file)
             tuned_on = dict(shots=benchmark.shots, seed=benchmark.seed, shot_file=file)

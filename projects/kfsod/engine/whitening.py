@@ -87,5 +87,8 @@ def fit_neck(detector: Any, episodes: Iterable[Episode], **settings: float) -> N
         crops, side = last_block(examples.inputs), examples.inputs[0].size(1)
         pooled.append(centre_weights(crops.new_tensor([0, 0, side, side]), side, side) @ crops)
         names += [examples.names[label] for label in examples.labels]
-    labels = torch.from_numpy(np.unique(names, return_inverse=True)[1]).to(pooled[0].device)
-    detector.neck.fit(torch.cat(tokens), torch.cat(pooled), labels, **settings)
+    labels = torch.from_numpy(np.unique(names, return_inverse=True)[1])
+    # Not every GPU has an eigensolver, and matrices this small take a CPU no time.
+    neck = deepcopy(detector.neck).cpu()
+    neck.fit(torch.cat(tokens).cpu(), torch.cat(pooled).cpu(), labels, **settings)
+    detector.neck.load_state_dict(neck.state_dict())

@@ -6,6 +6,8 @@ Shapes: N images, C channels, H x W cells, R regions.
 import torch
 from torch import Tensor
 
+from kfsod.precision import has_float64
+
 
 def roi_cells(rois: Tensor, spatial_scale: float, shape: torch.Size) -> Tensor:
     """The cells ``floor(x0 * scale)`` to ``ceil(x1 * scale)``, clipped, at least one.
@@ -41,6 +43,8 @@ def cell_count(cells: Tensor) -> Tensor:
 
 def cell_mean(features: Tensor, cells: Tensor) -> Tensor:
     """The mean feature of each region, shape (R, C), from features (N, C, H, W)."""
+    if not has_float64(features.device):
+        return cell_mean(features.cpu(), cells.cpu()).to(features.device)
     # Float32 differences of large sums would blur small regions.
     table = torch.nn.functional.pad(features.double(), (1, 0, 1, 0)).cumsum(2).cumsum(3)
     n, x0, y0, x1, y1 = cells.unbind(dim=1)

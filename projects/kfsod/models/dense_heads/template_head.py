@@ -125,7 +125,7 @@ class TemplateHead(nn.Module):
 
         height, width = (side - 2 * rim for side in grid.shape[1:])
         best = grid.new_zeros(len(bank.names), height, width)
-        weights = torch.zeros_like(best, dtype=torch.float64)
+        weights = torch.zeros_like(best, dtype=torch.float32)
         sizes = weights.new_zeros(*best.shape, 2)
         for (label, across, down), members in groups.items():
             templates = torch.stack([vectors[index] for index in members])
@@ -134,11 +134,15 @@ class TemplateHead(nn.Module):
             # A faint example resembles blank ground, and would match everywhere: 0 is that match.
             ground = (templates.mean(dim=(2, 3)) @ fields["blank"]).clamp(0, 0.95)[:, None, None]
             similarity, winner = ((matrix_cosine(window, templates) - ground) / (1 - ground)).max(0)
+            # Weights are relative to the best match so far, so that they cannot overflow.
+            lead = similarity.float().clamp(min=0) - best[label]
+            fading = (-lead.clamp(min=0) / self.softness).exp()
+            weight = (lead.clamp(max=0) / self.softness).exp()
+            own_sizes = fields["sizes"][members][winner]
+            weights[label] = fading * weights[label] + weight
+            sizes[label] = fading[..., None] * sizes[label] + weight[..., None] * own_sizes
             best[label] = best[label].maximum(similarity)
-            weight = (similarity.clamp(min=0).double() / self.softness).exp()
-            weights[label] += weight
-            sizes[label] += weight[..., None] * fields["sizes"][members][winner]
-        return Matches(best, (sizes / weights.clamp(min=1)[..., None]).float())
+        return Matches(best, sizes / weights.clamp(min=1)[..., None])
 
     def scores(self, similarity: Tensor) -> Tensor:
         """The Lawley-Hotelling statistic f, brought between 0 and 1 as ``f / (f + f_even)``."""

@@ -1,7 +1,6 @@
 """Which scheme computes each region's Gram matrix."""
 
-import os
-import shutil
+import logging
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
@@ -16,6 +15,9 @@ from kfsod.ops.cells import cell_count
 from kfsod.precision import has_native_bfloat16
 
 from . import direct, streamed
+from .tiles import SIDE
+
+logger = logging.getLogger(__name__)
 
 Method = Literal["auto", "streamed", "triton", "direct"]
 
@@ -59,12 +61,30 @@ def plan_routes(terms: Tensor, cells: Tensor, method: Method) -> Iterator[Route]
 
 @cache
 def _runs_triton(device: torch.device) -> bool:
-    """The kernels need Triton 3 and bfloat16 tensor cores. Triton builds its launcher in C."""
+    """The kernels need Triton 3, and an NVIDIA GPU with bfloat16 tensor cores."""
     return bool(
         device.type == "cuda"
         and torch.version.cuda
         and has_native_bfloat16(device)
         and find_spec("triton")
         and int(import_module("triton").__version__.split(".")[0]) >= 3
-        and any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
+        and _launches_triton(device)
     )
+
+
+def _launches_triton(device: torch.device) -> bool:
+    """Try one cell. Triton builds its launcher on first use, which can fail in many ways."""
+    terms = torch.ones(1, 1, 1, SIDE, device=device)
+    box, row = torch.tensor([[0, 0, 1, 1]]), torch.tensor([0])
+    try:
+        kernels = import_module(".triton_kernels", __package__)
+        kernels.forward(terms, box, row, terms.new_empty(1, SIDE, SIDE))
+    except Exception as error:
+        logger.warning(
+            "Triton cannot run here, so plain torch sums the regions. Triton needs a C compiler, "
+            "Python.h (on Debian: python3-dev) and a TRITON_CACHE_DIR that it can write to. "
+            "Its error was %r",
+            error,
+        )
+        return False
+    return True
