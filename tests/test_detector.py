@@ -1,7 +1,10 @@
+from zlib import crc32
+
 import pytest
 import torch
 from mmdet.registry import MODELS
 from mmengine.dataset import Compose
+from mmengine.registry import init_default_scope
 
 import toy
 from kfsod.apis import load_config
@@ -11,6 +14,7 @@ from kfsod.structures import Episode
 
 EXTRACTOR = "model.roi_head.bbox_roi_extractor"
 BLOCK = f"{EXTRACTOR}.kernel_block"
+HEAD = "model.roi_head.bbox_head"
 
 
 def build(options):
@@ -40,30 +44,68 @@ def test_the_full_size_model_trains(tmp_path):
     check_training_step(build({"model.train_cfg.rcnn.sampler.num": 4}), [episode(tmp_path)])
 
 
+GENTLE_SLOPE_LOGIT = -6.0
+KERNELS_ON_LOW_MAP = {f"{EXTRACTOR}.kernel_levels": [1], f"{EXTRACTOR}.kernel_strides": [16]}
+
+
+def losses_with_fixed_weights(options, one):
+    """The losses of a model in which each weight depends on its name and shape alone."""
+    model = build(toy.tiny_options() | options)
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            torch.manual_seed(crc32(name.encode()))
+            if ".slopes." in name:  # In groups this narrow, the usual slope saturates SigmE.
+                weight.fill_(GENTLE_SLOPE_LOGIT if name.endswith("bias") else 0)
+            elif weight.ndim > 1:  # Some start as zeros or the identity, and would hide a switch.
+                weight.normal_(std=weight[0].numel() ** -0.5)
+            elif not name.startswith("backbone"):
+                weight.normal_(std=0.1)
+    torch.manual_seed(0)
+    return {name: loss.item() for name, loss in check_training_step(model, [one]).items()}
+
+
+@pytest.fixture(scope="module")
+def unswitched(tmp_path_factory):
+    """An episode, and its losses under the default settings."""
+    init_default_scope("mmdet")
+    one = episode(tmp_path_factory.mktemp("switches"))
+    return one, losses_with_fixed_weights({}, one)
+
+
+def test_the_losses_repeat_where_no_switch_is_set(unswitched):
+    assert losses_with_fixed_weights({}, unswitched[0]) == unswitched[1]
+
+
 @pytest.mark.parametrize(
-    "options",
+    ("options", "reaches_rpn"),
     [
-        {f"{BLOCK}.mode": "centred"},
-        {f"{BLOCK}.pooling": "sosc"},
-        {f"{BLOCK}.pooling": "first_order"},
-        {f"{BLOCK}.learned": False},
-        {f"{BLOCK}.sketch_ratio": 1, f"{BLOCK}.noise_std": 0.01},
-        {f"{BLOCK}.kernels": [dict(type="LinearKernel")]},
-        {"model.rpn_head.attention": "mean"},
-        {"model.roi_head.bbox_head.descriptor_channels": None},
-        {"model.roi_head.bbox_head.first_order": False},
-        {"model.autocast": True},
-        {
-            f"{EXTRACTOR}.kernel_levels": [1],
-            f"{EXTRACTOR}.kernel_strides": [16],
-            "model.frozen": ["neck"],
-        },
-        {"model.roi_head.bbox_head.local_conv": False, "model.roi_head.bbox_head.channels": 8},
+        ({f"{BLOCK}.mode": "centred"}, True),
+        ({f"{BLOCK}.pooling": "sosc"}, True),
+        ({f"{BLOCK}.pooling": "first_order"}, True),
+        ({f"{BLOCK}.eta": 3}, True),
+        ({f"{BLOCK}.learned": False}, True),
+        ({f"{BLOCK}.noise_std": 0.01}, True),
+        ({f"{BLOCK}.kernels": [dict(type="LinearKernel")]}, True),
+        (KERNELS_ON_LOW_MAP | {"model.frozen": ["neck"]}, True),
+        ({"model.rpn_head.attention": "mean"}, True),
+        ({"model.autocast": True}, True),
+        ({f"{BLOCK}.sketch_ratio": 1}, False),
+        ({f"{HEAD}.descriptor_channels": None}, False),
+        ({f"{HEAD}.first_order": False}, False),
+        ({f"{HEAD}.local_conv": False}, False),
+        ({f"{HEAD}.channels": 8}, False),
     ],
     ids=str,
 )
-def test_each_of_the_papers_switches_trains(tmp_path, options):
-    check_training_step(build(toy.tiny_options() | options), [episode(tmp_path)])
+def test_each_switch_trains_and_changes_just_its_stages(
+    unswitched, monkeypatch, options, reaches_rpn
+):
+    monkeypatch.setattr("kfsod.models.detectors.few_shot.has_native_bfloat16", lambda device: True)
+    one, before = unswitched
+    after = losses_with_fixed_weights(options, one)
+    changed = {name for name in before if after[name] != pytest.approx(before[name], rel=1e-4)}
+    assert "loss_cls" in changed
+    assert bool(changed & {"loss_rpn_cls", "loss_rpn_bbox"}) == reaches_rpn
 
 
 def test_an_empty_image_gives_the_same_losses_and_every_gradient(tmp_path):
