@@ -1,8 +1,10 @@
 import logging
+from functools import cache
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from mmengine.config import utils as config_utils
 from mmengine.registry import init_default_scope
 
 import kfsod.register  # noqa: F401
@@ -17,6 +19,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_configs():
+    """Spare each run two chores of MMEngine's, which take longer than a tiny training itself."""
+    with pytest.MonkeyPatch.context() as patch:
+        # It lays a config's text out five times a run. The text means the same without that.
+        patch.setattr("yapf.yapflib.yapf_api.FormatCode", lambda text, **_: (text, False))
+        # It reads MMDetection's hundred metafiles again for every "mmdet::" base.
+        patch.setattr(config_utils, "load", cache(config_utils.load))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -28,8 +28,16 @@ def test_mixed_configs_train_and_test(config, tmp_path):
         "train_cfg.max_iters": 2,
         "model.backbone.init_cfg": None,
         "model.test_cfg.rpn.max_per_img": 5,
+        "model.train_cfg.rcnn.sampler.num": 8,
     }
-    assert "sample/base_AP50" in apis.train(config, options).test()
+    pipelines = apis.load_config(config, options)
+    for loader in ("train_dataloader", "test_dataloader"):
+        for index, step in enumerate(pipelines[loader].dataset.pipeline):
+            if step.type == "Resize":
+                options[f"{loader}.dataset.pipeline.{index}.scale"] = (128, 128)
+    apis.train(config, options)
+    scores = apis.test(config, str(tmp_path / "run/iter_2.pth"), options, amp=True)
+    assert "sample/base_AP50" in scores
 
 
 def test_the_extractor_takes_each_roi_from_its_own_level():

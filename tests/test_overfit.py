@@ -4,6 +4,7 @@ import json
 
 import pytest
 import torch
+from mmdet.models import ResNet
 
 import toy
 from kfsod import apis
@@ -11,6 +12,20 @@ from kfsod.datasets.benchmarks.sample import SAMPLE
 from kfsod.datasets.loading import load_query
 
 PHOTOS = [f"images/{number:04}.jpg" for number in (1, 10, 11, 40, 48, 55)]
+
+
+def remembering(forward):
+    """A frozen backbone's `forward`, run once for each image: the same few come at every step."""
+    seen = {}
+
+    def recall(backbone, batch):
+        keys = [image.numpy(force=True).tobytes() for image in batch]
+        for key, image in zip(keys, batch, strict=True):
+            if key not in seen:
+                seen[key] = forward(backbone, image[None])
+        return tuple(map(torch.cat, zip(*(seen[key] for key in keys), strict=True)))
+
+    return recall
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +46,8 @@ def runner(tmp_path_factory):
     options = {
         "benchmark": dict(benchmark, _delete_=True),
         "work_dir": str(folder),
-        "train_cfg.max_iters": 900,
-        "optim_wrapper.optimizer.lr": 8e-4,
+        "train_cfg.max_iters": 400,
+        "optim_wrapper.optimizer.lr": 1.5e-3,
         "train_dataloader.dataset.ways": 3,
         "train_dataloader.dataset.balance": 1,
         # These objects are large, so both stages read the low-resolution map, as in the paper.
@@ -41,12 +56,20 @@ def runner(tmp_path_factory):
         "model.rpn_head.anchor_generator.scales": [3, 5, 8],
         "model.roi_head.bbox_roi_extractor.levels": [1],
         "model.roi_head.bbox_roi_extractor.featmap_strides": [16],
+        "model.roi_head.bbox_roi_extractor.roi_layer.output_size": 5,
+        "model.roi_head.bbox_roi_extractor.kernel_block.sketch_ratio": 3,
+        "model.roi_head.bbox_head.local_conv": False,
+        "model.roi_head.rpn_score_power": 1,
+        "model.train_cfg.rpn_proposal.max_per_img": 30,
+        "model.train_cfg.rcnn.sampler.num": 10,
         "model.frozen": ["backbone"],
         "train_dataloader.dataset.shots": 1,
         "train_dataloader.dataset.pipeline": pipeline,
         "test_dataloader.dataset.pipeline": pipeline,
     }
-    return apis.train("kfsod_demo", options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ResNet, "forward", remembering(ResNet.forward))
+        return apis.train("kfsod_demo", options)
 
 
 def test_it_overfits(runner):
