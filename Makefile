@@ -1,9 +1,10 @@
 PYTHON ?= python3
+DEVICE ?= cuda
 BIN := .venv/bin
 INSTALLED := .venv/installed
 SAMPLE := projects/kfsod/sample
 
-.PHONY: install demo demo-train test lint check-exports check-package check-upstream
+.PHONY: install demo demo-train test lint check-exports check-gpu check-package check-upstream
 
 install: $(INSTALLED)
 
@@ -36,6 +37,10 @@ check-exports: $(INSTALLED)
 	work_dirs/exports/bin/pip install datumaro label-studio-sdk supervision ultralytics
 	YOLO_OFFLINE=true YOLO_CONFIG_DIR=$(CURDIR)/work_dirs/exported \
 		work_dirs/exports/bin/python tools/check_exports.py read work_dirs/exported
+
+# Runs all that needs a GPU. DEVICE=cpu rehearses it on small sizes.
+check-gpu: $(INSTALLED)
+	$(BIN)/python tools/check_gpu.py --device $(DEVICE)
 
 # Installs a built wheel, and the last commit by its git URL, and uses each outside the checkout.
 check-package: $(INSTALLED)
