@@ -18,7 +18,7 @@ from kfsod.core.images import read_image
 from kfsod.core.labelled import read_pixels
 from kfsod.errors import InputError
 from kfsod.formats.label_sets import read_label_set, read_labels
-from samples import NAMES, annotation, coco, cvat, labelme, region
+from samples import NAMES, annotation, coco, cvat, label_studio, labelme, region, voc
 
 
 def assert_sample(records):
@@ -189,6 +189,61 @@ def test_boxes_are_clipped_and_empty_ones_named(folder, caplog):
     assert "'flat' in a.jpg" in caplog.text
 
 
+@pytest.mark.parametrize(
+    "name", ["red\u00a0fox", "red\u202ffox\u200b", "\ufeffred f\u00adox\u200e"]
+)
+def test_characters_that_do_not_show_make_no_new_class(folder, name):
+    rows = f"{HEADER}a.jpg,red fox,1,1,9,9\na.jpg,{name},11,1,19,9"
+    assert read_labels(toy.write(folder / "a.csv", rows))[0].names == ("red fox", "red fox")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "warns"),
+    [
+        ("cat", "cat.", True),
+        ("cat", "ｃａｔ", True),
+        ("red fox", "Red_Fox", True),
+        ("A", "A-", False),
+        ("1-2", "12", False),
+    ],
+)
+def test_names_that_a_slip_may_have_parted_get_a_warning(folder, caplog, first, second, warns):
+    rows = f"{HEADER}a.jpg,{first},1,1,9,9\na.jpg,{second},11,1,19,9"
+    assert read_labels(toy.write(folder / "a.csv", rows))[0].names == (first, second)
+    assert ("almost alike" in caplog.text) == warns
+
+
+@pytest.mark.parametrize(
+    ("write", "good", "bad", "message"),
+    [
+        (coco, "[8, 8,", "[null, 8,", r"bbox \[null, 8, 32, 40\] of image 0"),
+        (labelme, "[40, 48]", "[40, null]", "a.json: .* null is not a number"),
+        (label_studio, '"y": 12.5', '"y": null', "image /data/.*a.jpg: .* null is not a number"),
+        (cvat, '"40.00"', '"40,5"', 'image a.jpg: .* "40,5" is not a number'),
+        (voc, ">9<", ">9 px<", 'a.xml: .* "9 px" is not a number'),
+    ],
+)
+def test_a_bad_number_is_named_with_its_image(folder, write, good, bad, message):
+    file = write(folder)
+    toy.write(file, file.read_text("utf-8").replace(good, bad))
+    with pytest.raises(InputError, match=message):
+        read_labels(file)
+
+
+@pytest.mark.parametrize("name", ["sea.kfsod", "sea.ONNX"])
+def test_a_model_given_as_labels_is_called_by_its_name(tmp_path, name):
+    with pytest.raises(InputError, match=r"is (a class file|an exported model).*give labels"):
+        read_labels(toy.write(tmp_path / name, "weights"))
+
+
+def test_a_yolo_folder_in_another_letter_case_keeps_its_images_without_labels(tmp_path):
+    for name in ("a.jpg", "empty.jpg"):
+        toy.picture(tmp_path / "images" / name)
+    toy.write(tmp_path / "labels/a.txt", "0 0.5 0.5 0.25 0.25")
+    records = read_labels(toy.write(tmp_path / "data.yaml", "train: Images\nnames: [cat]"))
+    assert {one.path.name: one.names for one in records} == {"a.jpg": ("cat",), "empty.jpg": ()}
+
+
 def test_spellings_that_look_alike_are_one_class(folder, caplog):
     names = ["cat", " cat", "cat\u00a0", "Cat", "caf\u00e9", "cafe\u0301"]
     shapes = [dict(label=name, points=[[1, 1], [9, 9]]) for name in names]
@@ -274,7 +329,9 @@ SHARES["annotations"][0]["bbox"] = [0.4, 0.4, 0.2, 0.2]
         ("a.xml", "<annotation><object>", "not valid VOC XML"),
         ("a.xml", "<annotation><object><name>x</name></object></annotation>", "bndbox/xmin"),
         ("a.txt", "0 0.5 0.5 wide 0.1", "line 1"),
-        ("a.txt", "\n7 0.5 0.5 0.1 0.1", "line 2: class 7"),
+        ("a.txt", "\n7 0.5 0.5 0.1 0.1", "line 2: class 7 has no name in .*classes.txt"),
+        ("x.json", "", "is empty"),
+        ("a.xml", "\r\n", "is empty"),
         ("a.txt", "0 nan 0.5 0.1 0.1", "no number"),
         ("a.txt", "0 50 50 10 10", "not pixels"),
         ("a.txt", "0 .5 .5 .2 .2 .1 .1 .9", "kpt_shape"),

@@ -334,8 +334,8 @@ def test_the_first_releases_pictures_are_no_input(old_folder, tmp_path, keeps_hi
     assert list_images(tmp_path) == [photo]
     assert [record.path for record in read_labels(labels, image_root=tmp_path)] == [photo]
     photo.unlink()
-    for image_root in (None, old_folder / "drawn"):
-        with pytest.raises(InputError, match="--images"):
+    for image_root, cause in ((None, "--images"), (old_folder / "drawn", "holds drawn pictures")):
+        with pytest.raises(InputError, match=cause):
             read_labels(labels, image_root=image_root)
 
 

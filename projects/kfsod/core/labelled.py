@@ -12,6 +12,11 @@ from kfsod.errors import InputError
 
 from .images import read_image
 
+# Text that is copied from a web page or a spreadsheet brings these along.
+_NO_BREAK_SPACES = "\u00a0\u2007\u202f"
+_MARKS_OF_NO_WIDTH = "\u00ad\u200b\u200e\u200f\u2060\ufeff"
+_UNSEEN = str.maketrans(_NO_BREAK_SPACES, " " * len(_NO_BREAK_SPACES), _MARKS_OF_NO_WIDTH)
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledImage:
@@ -67,8 +72,8 @@ def count_boxes(images: Iterable[LabelledImage]) -> Counter[str]:
 
 
 def clean_name(name: str) -> str:
-    """A class name without what users cannot see: outer spaces, and how accents are stored."""
-    return normalize("NFC", name).strip()
+    """A class name without what users cannot see, such as outer spaces and how accents are kept."""
+    return normalize("NFC", name.translate(_UNSEEN)).strip()
 
 
 def class_names(names: str | Iterable[str]) -> tuple[str, ...]:

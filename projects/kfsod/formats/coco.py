@@ -1,5 +1,6 @@
 """The COCO format: one JSON file for all images."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -88,9 +89,11 @@ def _corners(annotation: dict) -> Sequence[float]:
     polygons = annotation.get("segmentation")
     if not annotation.get("bbox") and polygons and isinstance(polygons, list):
         return bounds([xy for one in polygons for xy in zip(one[::2], one[1::2], strict=True)])
-    if len(annotation["bbox"]) != 4:
-        raise ValueError(f"the bbox {annotation['bbox']} is not [x, y, width, height]")
-    x, y, width, height = map(float, annotation["bbox"])
+    try:
+        x, y, width, height = map(float, annotation["bbox"])
+    except (TypeError, ValueError):
+        box, image = json.dumps(annotation["bbox"]), annotation["image_id"]
+        raise ValueError(f"the bbox {box} of image {image} is not [x, y, width, height]") from None
     return x, y, x + width, y + height
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from .entry import Box, Entry, Turn, around, as_size, bounds, reading
+from .entry import Box, Entry, Turn, around, as_number, as_size, bounds, reading
 from .parts import part_named
 
 NAME = "CVAT XML"
@@ -22,9 +22,10 @@ def parse(file: Path, root: Element) -> list[Entry]:
 
 def _image(file: Path, image: Element) -> Entry:
     name, subset = image.attrib["name"], image.get("subset", "")
-    shapes = [(shape.attrib["label"], shape) for shape in image]
-    size = as_size(image.get("width"), image.get("height"))
-    return _entry(file, name, subset, size, shapes)
+    with reading(f"{file}, image {name}", NAME):
+        shapes = [(shape.attrib["label"], shape) for shape in image]
+        size = as_size(image.get("width"), image.get("height"))
+        return _entry(file, name, subset, size, shapes)
 
 
 def _frames(file: Path, root: Element) -> list[Entry]:
@@ -64,7 +65,7 @@ def _entry(
 
 def _corners(shape: Element) -> Sequence[float] | None:
     def numbers(*keys: str) -> list[float]:
-        return [float(shape.attrib[key]) for key in keys]
+        return [as_number(shape.attrib[key]) for key in keys]
 
     if shape.tag == "box":
         return numbers("xtl", "ytl", "xbr", "ybr")

@@ -139,9 +139,25 @@ def read_lines(file: Path) -> list[str]:
     return [line.strip() for line in read_text(file).splitlines() if line.strip()]
 
 
+def read_document(file: Path) -> bytes:
+    """The content of a JSON or XML file. An empty one is what a failed export or copy leaves."""
+    content = read_file(file)
+    if not content or content.isspace():
+        raise InputError(f"{file}: is empty; export the labels again, or delete the file")
+    return content
+
+
 def load_json(file: Path) -> Any:
     with reading(file, "JSON"):
-        return json.loads(read_file(file))
+        return json.loads(read_document(file))
+
+
+def as_number(value: Any) -> float:
+    """A number from a label file, where it may be text."""
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise ValueError(f"{json.dumps(value, ensure_ascii=False)} is not a number") from None
 
 
 def as_name(value: object) -> str:

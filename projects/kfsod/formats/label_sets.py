@@ -45,6 +45,10 @@ _DATA_SUFFIXES = (
     *(".jsonl", ".ndjson", ".geojson", ".yaml", ".yml", ".xlsx", ".xls", ".ods", ".parquet"),
     *(".tfrecord", ".record", ".mat", ".pkl", ".npy", ".npz", ".h5", ".shp", ".zip"),
 )
+_NOT_LABELS = {
+    ".kfsod": "a class file; give labels here",
+    ".onnx": "an exported model, which holds no examples; give labels, or its class file to learn",
+}
 # Formats round boxes differently, so two copies of a set may differ by this many pixels.
 _ROUNDING = 1.5
 
@@ -139,6 +143,8 @@ def _set_folder(source: Path) -> Path:
 
 
 def _file_groups(file: Path, notes: Notes) -> list[Group]:
+    if kind := _NOT_LABELS.get(file.suffix.lower()):
+        raise InputError(f"{file}: is {kind}")
     groups = []
     if is_yaml(file) or is_name_file(file):
         groups = yolo.file_groups(file, notes)

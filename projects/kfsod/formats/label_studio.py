@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element, SubElement
 from kfsod import __version__
 from kfsod.core.images import is_image
 
-from .entry import Box, Entry, Notes, Turn, around, as_name, as_size, bounds, reading
+from .entry import Box, Entry, Notes, Turn, around, as_name, as_number, as_size, bounds, reading
 from .exports import (
     Detected,
     Export,
@@ -71,7 +71,8 @@ def parse(file: Path, content: Any, notes: Notes) -> list[Entry]:
             if len(annotations) > 1:
                 notes.add("of several annotations, read the ground truth or else the last", path)
             chosen = max(reversed(annotations), key=_authority)
-            entries.append(_entry(file, path, chosen["result"]))
+            with reading(f"{file}, image {path}", NAME):
+                entries.append(_entry(file, path, chosen["result"]))
     return entries
 
 
@@ -125,7 +126,7 @@ def _shape(region: dict) -> tuple[tuple[float, ...], Turn | None] | None:
     """A region's corners and turn, unless it is a point, a brush stroke or no shape at all."""
 
     def numbers(*keys: str) -> list[float]:
-        return [float(region[key]) for key in keys]
+        return [as_number(region[key]) for key in keys]
 
     degrees = float(region.get("rotation") or 0)
     if "height" in region:

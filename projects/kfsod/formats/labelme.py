@@ -11,7 +11,17 @@ import numpy as np
 
 from kfsod.core.images import decode_image
 
-from .entry import Box, Entry, as_name, as_size, bounds, load_json, paired_references, reading
+from .entry import (
+    Box,
+    Entry,
+    as_name,
+    as_number,
+    as_size,
+    bounds,
+    load_json,
+    paired_references,
+    reading,
+)
 
 NAME = "LabelMe"
 
@@ -28,7 +38,7 @@ def parse(file: Path, content: Any) -> list[Entry]:
         objects, skipped = defaultdict(list), []
         for index, shape in enumerate(content["shapes"]):
             name, kind = as_name(shape["label"]), shape.get("shape_type")
-            points = [(float(x), float(y)) for x, y in shape["points"]]
+            points = [(as_number(x), as_number(y)) for x, y in shape["points"]]
             if kind in _OPEN_SHAPES or not points:
                 skipped.append(f"{kind} '{name}'")
                 continue

@@ -34,6 +34,11 @@ class OwnFiles:
         """
         return self._drawn_test(folder)(name)
 
+    def holds_drawn(self, root: Path) -> bool:
+        """Whether `root` has files, all of which are drawn pictures."""
+        drawn = [self.is_drawn(folder, name) for folder, names in walk(root) for name in names]
+        return bool(drawn) and all(drawn)
+
     def is_output_folder(self, folder: Path) -> bool:
         return bool(self._written(folder))
 

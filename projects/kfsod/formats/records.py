@@ -10,6 +10,7 @@ from functools import partial
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -19,11 +20,13 @@ from kfsod.errors import InputError
 
 from .entry import Entry, Notes, Turn, first_few
 from .finder import find_images
+from .own_files import OwnFiles
 from .video import read_frame
 
 logger = logging.getLogger(__name__)
 
 _CONTROL = re.compile(r"[\x00-\x1f\ud800-\udfff]")
+_GAPS_AND_LAST_STOP = re.compile(r"(?<=\D)[ _-]+(?=.)|[.,;]$")
 #: No corner that is a fraction of the image's size lies beyond this.
 LARGEST_FRACTION = 2
 
@@ -82,6 +85,8 @@ def check_entries(
     if unreadable and not checked:
         raise unreadable[0]
     if absent and not checked:
+        if image_root and OwnFiles().holds_drawn(image_root):
+            raise InputError(f"{image_root}: holds drawn pictures; give --images the photos")
         raise InputError(
             f"{absent[0].file}: its images ({first_few(references)}) are not in "
             f"{image_root or root}; say where the photos are with --images"
@@ -122,10 +127,15 @@ def _clean_names(entries: Sequence[Entry], notes: Notes) -> dict[str, str]:
             raise InputError(
                 f"{files[written]}: the class name {written!r} is empty or holds control characters"
             )
-        spellings[name.casefold()].add(name)
+        spellings[_bare(name)].add(name)
     alike = [" and ".join(map(repr, sorted(one))) for one in spellings.values() if len(one) > 1]
-    notes.add("names that differ only in letter case, kept as separate classes", *alike)
+    notes.add("names that are spelt almost alike, kept as separate classes", *alike)
     return names
+
+
+def _bare(name: str) -> str:
+    """A name without the differences that slips make: letter case and width, gaps, a last stop."""
+    return _GAPS_AND_LAST_STOP.sub("", normalize("NFKC", name).casefold())
 
 
 def _image_of(entry: Entry, path: Path | None) -> _Image | None:

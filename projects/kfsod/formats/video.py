@@ -26,6 +26,8 @@ _TIME_DECIMALS = 4
 _CLOCK = Fraction(1, 90_000)
 # How H.264 numbers the colours of ITU-R BT.709, which browsers expect.
 _BT709 = 1
+# These files are of no use without their index, which is usually written last.
+_INDEXED_SUFFIXES = (".mp4", ".m4v", ".mov", ".3gp")
 
 
 class Frame(NamedTuple):
@@ -57,7 +59,10 @@ class VideoReader:
 
     def __init__(self, path: Path) -> None:
         self._path, self._av = path, _pyav()
-        with self._decoding("not a readable video"):
+        problem = "not a readable video"
+        if path.suffix.lower() in _INDEXED_SUFFIXES:
+            problem += ", or a recording or copy that was not finished"
+        with self._decoding(problem):
             # A playlist that poses as a video must not reach the network.
             self._file = self._av.open(f"file:{path}", options=dict(protocol_whitelist="file"))
         try:

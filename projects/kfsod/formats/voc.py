@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from kfsod.core.file_tree import list_folder, read_file
+from kfsod.core.file_tree import list_folder
 from kfsod.core.images import is_image
 
 from .entry import (
@@ -22,8 +22,10 @@ from .entry import (
     Origin,
     Turn,
     around,
+    as_number,
     as_size,
     paired_references,
+    read_document,
     read_lines,
     reading,
 )
@@ -35,7 +37,7 @@ NAME = "VOC XML"
 
 def load_xml(file: Path, kind: str = NAME) -> Element:
     with reading(file, kind):
-        return ElementTree.fromstring(read_file(file))
+        return ElementTree.fromstring(read_document(file))
 
 
 def recognises(root: Element) -> bool:
@@ -73,7 +75,7 @@ def _box(element: Element) -> Box:
         values = {child.tag: child.text for one in element.findall(parent) for child in one}
         if missing := [tag for tag in tags if not values.get(tag)]:
             raise KeyError(f"{parent}/{missing[0]}")
-        return [float(values[tag] or "") for tag in tags]
+        return [as_number(values[tag]) for tag in tags]
 
     name = _text(element, "name")
     difficult = _text(element, "difficult", "0").lower() in ("1", "true")

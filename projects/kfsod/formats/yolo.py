@@ -232,7 +232,7 @@ def _parse(declaration: Declaration, members: list[_Member]) -> list[Entry]:
     """In this format, an image with no label file has no object."""
     rows = [read_rows(member.labels) if member.labels else [] for member in members]
     every_row = [row for own in rows for row in own]
-    reader = RowReader(every_row, declaration.names, declaration.keypoint_values)
+    reader = RowReader(every_row, declaration)
     return [
         Entry(labels or image, [str(image)], (0, 0), list(map(reader.box, own)), relative=True)
         for (image, labels), own in zip(members, rows, strict=True)

@@ -14,6 +14,7 @@ from kfsod.errors import InputError
 
 from .entry import Box, around, bounds, read_text, reading
 from .records import LARGEST_FRACTION
+from .yolo_sets import Declaration
 
 _NUMBER = r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?"
 _ROW = re.compile(rf"\s*{_NUMBER}(?:[\s;]+{_NUMBER}){{4}}|\s*\d+(?:,[\d.]+){{4}}")
@@ -54,12 +55,11 @@ class RowReader:
 
     Args:
         rows: All its rows.
-        names: Its class names, by index.
-        keypoint_values: How many numbers its keypoints take, if it declares that.
+        declaration: Its class names and keypoints.
     """
 
-    def __init__(self, rows: Sequence[Row], names: dict[int, str], keypoint_values: int) -> None:
-        self._names = names
+    def __init__(self, rows: Sequence[Row], declaration: Declaration) -> None:
+        self._name_file, self._names, keypoint_values, _ = declaration
         self._box_lengths = {4, 5}
         if keypoint_values:
             self._box_lengths |= {4 + keypoint_values + extra for extra in (0, 1, 2)}
@@ -69,8 +69,10 @@ class RowReader:
 
     def box(self, row: Row) -> Box:
         place, label, values, ends_in_integer = row
-        if label not in self._names:
-            raise InputError(f"{place}: class {label:g} is not among the {len(self._names)} names")
+        if label not in self._names or not self._names[int(label)].strip():
+            raise InputError(
+                f"{place}: class {label:g} has no name in {self._name_file}; classes count from 0"
+            )
         if len(values) == 5 and not (0 <= values[4] <= 1 or ends_in_integer):
             raise InputError(f"{place}: {values[4]:g} is neither a score nor a track number")
         if len(values) in self._box_lengths:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -133,7 +133,7 @@ def _readings(written: str, base: Path) -> Iterator[Path]:
     """The path as it stands, and then its ever shorter endings, while they name the same part."""
     place, archive = Path(os.path.normpath(base / written)), archive_of(base)
     if archive is None or place.is_relative_to(archive):
-        yield place
+        yield _in_any_case(Path(place.anchor), place.parts[1:])
     names = [name for name in written.split("/") if name not in ("", ".", "..")]
     part = part_of_folders(names[-2:])
     for start in range(len(names)):
@@ -141,10 +141,11 @@ def _readings(written: str, base: Path) -> Iterator[Path]:
             yield _in_any_case(base, names[start:])
 
 
-def _in_any_case(folder: Path, names: list[str]) -> Path:
+def _in_any_case(folder: Path, names: Sequence[str]) -> Path:
     """A path that may have been written where letter case does not count."""
     for name in names:
-        folders, files = list_folder(folder)
-        alike = [one for one in folders + files if one.casefold() == name.casefold()]
-        folder /= alike[0] if alike and name not in alike else name
+        if not is_folder(folder / name) and not is_file(folder / name):
+            folders, files = list_folder(folder)
+            name = next((one for one in folders + files if one.casefold() == name.casefold()), name)
+        folder /= name
     return folder
