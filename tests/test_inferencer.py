@@ -106,6 +106,7 @@ def test_a_new_process_gives_the_same_detections_and_survives_a_bad_image(
     ],
 )
 def test_eval_prints_no_remarks_on_optional_packages(tmp_path, labelled_set, message):
+    toy.coco_file(tmp_path / "labels.json", tmp_path, "ab")
     command = [sys.executable, "-m", "kfsod", "eval", "a.kfsod", labelled_set]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("", message)

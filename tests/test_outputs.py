@@ -128,6 +128,13 @@ def test_inspect_names_what_learning_would_refuse_and_spares_the_labels(tmp_path
     assert (tmp_path / "labels.json").read_bytes() == labels
 
 
+def test_inspect_fails_where_there_is_no_box(tmp_path, capsys):
+    toy.picture(tmp_path / "a.jpg")
+    toy.write(tmp_path / "a.xml", toy.voc_xml([]))
+    assert main(["inspect", str(tmp_path)]) == 1
+    assert "no box to learn from" in capsys.readouterr().out
+
+
 def test_inspect_loads_nothing_slow(tmp_path):
     toy.picture(tmp_path / "a.jpg")
     code = (

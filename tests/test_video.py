@@ -114,7 +114,7 @@ def test_the_command_takes_a_folder_of_videos_and_photos(tmp_path, monkeypatch, 
     for _ in range(2):
         assert main(command) == 1
         printed, errors = capsys.readouterr()
-        assert "6 detections in 1 images and 2 frames" in printed and "b.mp4: not a" in errors
+        assert "6 detections in 1 image and 2 frames" in printed and "b.mp4: not a" in errors
     assert [row[1] for row in rows(tmp_path / "out/counts.csv")] == ["frame", "", "0", "2"]
 
 

@@ -136,14 +136,18 @@ def _print_totals(results: Iterable["Result"], classes: Sequence[str], out: Path
             failures += 1
         else:
             counts.update(result.prediction["label_names"])
-            searched["frames" if "frame" in result.prediction else "images"] += 1
+            searched["frame" if "frame" in result.prediction else "image"] += 1
             finished += result.was_finished
     print(table([["class", "count"], *([name, counts[name]] for name in classes)]))
-    where = " and ".join(f"{count} {kind}" for kind, count in searched.items()) or "0 images"
-    remarks = [f"{counts.total()} detections in {where}, written to {out}"]
+    where = " and ".join(_counted(count, kind) for kind, count in searched.items()) or "0 images"
+    remarks = [f"{_counted(counts.total(), 'detection')} in {where}, written to {out}"]
     if finished:
-        remarks.append(f"{finished} were finished already")
+        remarks.append(f"{finished} {'was' if finished == 1 else 'were'} finished already")
     if failures:
         remarks.append(f"{failures} could not be read")
     print("; ".join(remarks))
     return failures
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -12,7 +12,7 @@ from .tables import table
 
 def add_commands(commands: _SubParsersAction) -> None:
     parser = add_searching_command(commands, "eval", "Score the classes on labelled images.")
-    parser.add_argument("labelled_set", help="a label file or an exported folder")
+    parser.add_argument("labelled_set", help="a label file, an exported folder or a zip of one")
     parser.add_argument(
         "--out", type=Path, default=Path("kfsod-eval"), metavar="DIR", help="for plots"
     )
@@ -20,8 +20,12 @@ def add_commands(commands: _SubParsersAction) -> None:
 
 
 def _eval(args: Namespace) -> None:
-    if not Path(args.labelled_set).exists():
-        raise InputError(f"{args.labelled_set}: no such file or folder")
+    from kfsod.formats.label_sets import TEST_PARTS, read_label_set
+
+    # Mistakes should show before learning and searching, not after them.
+    read_label_set(args.labelled_set, TEST_PARTS, args.image_root)
+    if args.out.is_file():
+        raise InputError(f"{args.out}: is a file, and the output needs a folder")
     report = open_classes(args).evaluate(args.labelled_set, args.score_thr, args.image_root)
     keys = ("AP", "AP50", "AP75", "BEP")
     rows = [

@@ -19,7 +19,7 @@ _USUAL_PICTURES = 20
 def add_commands(commands: _SubParsersAction) -> None:
     summary = "Show how labels are read, without loading a model."
     parser = commands.add_parser("inspect", help=summary, description=summary)
-    parser.add_argument("labels", help=f"{EXAMPLES_HELP}; or a zip")
+    parser.add_argument("labels", help=EXAMPLES_HELP)
     parser.add_argument(
         "--part",
         choices=["train", "val", "test"],
@@ -57,6 +57,9 @@ def _inspect(args: Namespace) -> int:
     _print_summary(label_set)
     problems = inspection.find_problems(images)
     _print_list("images that learn and eval would refuse", list(problems.values()))
+    has_boxes = any(image.usable() for image in images)
+    if not has_boxes:
+        print("There is no box to learn from, or to score.")
     undrawn = []
     if args.out:
         sound = [image for image in images if image not in problems]
@@ -70,7 +73,7 @@ def _inspect(args: Namespace) -> int:
             f"Wrote {args.out / inspection.LABELS}, and pictures of {len(shown) - len(undrawn)} "
             f"of {len(images)} images in {args.out / inspection.PICTURES}{hint}"
         )
-    return 1 if problems or undrawn else 0
+    return 1 if problems or undrawn or not has_boxes else 0
 
 
 def _print_summary(label_set: "LabelSet") -> None:
