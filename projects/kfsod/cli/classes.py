@@ -143,18 +143,19 @@ def open_classes(args: Namespace) -> "Detector":
 
     if not is_exported(args.examples):
         return open_inferencer(args)
-    fixed = ("model", "weights", "device", "negatives", "complete", "effort", "cells", "outlines")
-    given = [name for name in fixed if getattr(args, name)]
-    if given or args.mirror is not None:
-        option = f"--{given[0]}" if given else "--mirror"
-        raise InputError(f"{args.examples}: is exported; {option} needs the class file")
+    fixed = ("model", "weights", "negatives", "complete", "effort", "cells", "outlines", "mirror")
+    given = [f"--{name}" for name in fixed if getattr(args, name)]
+    if args.mirror is False:
+        given.append("--no-mirror")
+    if args.device not in (None, "cpu"):
+        given.append(f"--device {args.device}")
+    if given:
+        raise InputError(f"{args.examples}: is exported; {given[0]} needs the class file")
     detector = ExportedDetector(args.examples, args.large_images)
-    _print_scale(detector.learnt_classes)
+    _print_scale(detector.learnt_classes, "fixed by the export")
     return detector
 
 
-def _print_scale(classes: "Classes") -> None:
+def _print_scale(classes: "Classes", remark: str = "--cells sets it") -> None:
     if scale := classes.scale:
-        print(
-            f"Working scale: {scale.cells:g} cells along {scale.side:.0f} pixels (--cells sets it)."
-        )
+        print(f"Working scale: {scale.cells:g} cells along {scale.side:.0f} pixels ({remark}).")

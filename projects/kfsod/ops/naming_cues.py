@@ -19,6 +19,8 @@ def naming_cues(maps: Sequence[Tensor], boxes: Tensor) -> list[Tensor]:
     middle block differs between the box's halves, and between its diagonals.
     """
     height, width, _ = maps[0].shape
+    # A spare box, since a tile may have none and ONNX Runtime cannot flatten an empty array.
+    boxes = torch.cat([boxes, boxes.new_zeros(1, 4)])
     weights = centre_weights(boxes, height, width)
     means = [weights @ one.flatten(0, 1) for one in maps]
     left, right = bin_weights(boxes[:, 0], boxes[:, 2], width, 2).unbind(dim=1)
@@ -26,4 +28,5 @@ def naming_cues(maps: Sequence[Tensor], boxes: Tensor) -> list[Tensor]:
     rows = torch.stack([top + bottom, top - bottom, top - bottom], dim=1)
     columns = torch.stack([left - right, left + right, left - right], dim=1)
     contrasts = (rows[..., None] * columns[:, :, None]).flatten(2)
-    return [*means, (contrasts @ maps[len(maps) // 2].flatten(0, 1)).flatten(1)]
+    layout = (contrasts @ maps[len(maps) // 2].flatten(0, 1)).flatten(1)
+    return [cue[:-1] for cue in (*means, layout)]

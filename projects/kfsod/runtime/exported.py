@@ -1,7 +1,6 @@
 """Detecting with an exported file. It needs neither torch nor OpenMMLab."""
 
 import hashlib
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -25,14 +24,16 @@ class ExportedDetector(Detector):
     def __init__(self, file: str | Path, large_images: LargeImages = "auto") -> None:
         self.file, self.options = Path(file), SearchOptions(large_images)
         self.predictor = OnnxPredictor(self.file)
+        # Now, since a later export may replace the file while this model is in use.
+        self._file_hash = hashlib.sha256(self.file.read_bytes()).hexdigest()
 
     @property
     def learnt_classes(self) -> Classes:
         return self.predictor.classes
 
-    @cached_property
+    @property
     def identity(self) -> str:
-        return f"{hashlib.sha256(self.file.read_bytes()).hexdigest()} {self.options.large_images}"
+        return f"{self._file_hash} {self.options.large_images}"
 
     def find(self, pixels: np.ndarray, score_thr: float | None, progress: Progress) -> Findings:
         classes = self.predictor.classes
