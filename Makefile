@@ -37,8 +37,17 @@ check-exports: $(INSTALLED)
 	YOLO_OFFLINE=true YOLO_CONFIG_DIR=$(CURDIR)/work_dirs/exported \
 		work_dirs/exports/bin/python tools/check_exports.py read work_dirs/exported
 
+# Installs ./light, and checks its size and that it runs an exported file.
+.PHONY: check-light
+check-light: $(INSTALLED)
+	rm -rf light/build work_dirs/light
+	$(PYTHON) -m venv work_dirs/light
+	work_dirs/light/bin/pip install ./light
+	$(BIN)/kfsod export $(SAMPLE)/examples.json --effort quick --out work_dirs/light-check/sea.onnx
+	tools/smoke_light.sh work_dirs/light work_dirs/light-check/sea.onnx
+
 # Installs a built wheel, and the last commit by its git URL, and uses each outside the checkout.
-check-package: $(INSTALLED)
+check-package: check-light
 	rm -rf build dist work_dirs/package
 	$(BIN)/pip wheel --no-deps --wheel-dir dist .
 	$(PYTHON) -m venv work_dirs/package
@@ -52,6 +61,6 @@ check-upstream:
 	micromamba create --yes --prefix $(CURDIR)/work_dirs/upstream --channel conda-forge \
 		python=3.10 mmdet=3.3.0 mmcv=2.1.0 mmengine torchvision 'setuptools<81' pip
 	work_dirs/upstream/bin/pip install 'numpy<2' numba safetensors timm av filelock imagecodecs \
-		'imagesize>=2' pi-heif 'pillow>=11.3' tifffile
+		'imagesize>=2' pi-heif 'pillow>=11.3' platformdirs tifffile
 	work_dirs/upstream/bin/pip install --no-deps .
 	tools/smoke.sh work_dirs/upstream

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains, tests, learns and detects with the kfsod of the environment $1, outside the checkout.
+# Trains, tests, learns, detects and exports with the kfsod of the environment $1, outside the checkout.
 set -euo pipefail
 bin="$(cd "$1/bin" && pwd)"
 scratch="$(mktemp -d)"
@@ -16,6 +16,10 @@ mkdir -p crops/starfish
 cp "$sample/images/0001.jpg" crops/starfish
 "$bin/kfsod" detect crops "$sample/images/0010.jpg" --out found
 test -s found/detections.json
+if "$bin/python" -c "import onnx" 2>/dev/null; then
+    "$bin/kfsod" export crops --effort quick --out starfish.onnx
+    "$bin/kfsod" detect starfish.onnx "$sample/images/0010.jpg" --out exported
+fi
 "$bin/kfsod" train local_descriptor --cfg-options train_cfg.max_iters=4
 
 if "$bin/python" -c "import mmcv._ext" 2>/dev/null; then
