@@ -15,12 +15,15 @@ import pytest
 import kfsod
 import toy
 from kfsod.apis import FewShotInferencer
+from kfsod.apis.zoo import load_model
 from kfsod.cli import main
 from kfsod.core.boxes import box_ious
 from kfsod.datasets.benchmarks.sample import SAMPLE
+from kfsod.errors import InputError
 from kfsod.formats.label_sets import read_labels
 from kfsod.onnx_session import Session
 from kfsod.runtime import ExportedDetector
+from kfsod.runtime.export import export
 
 PHOTOS = {int(record.path.stem): record for record in read_labels(SAMPLE / "train.json")}
 EXAMPLES, NEW_STARFISH = (1, 2, 3, 7), PHOTOS[10]
