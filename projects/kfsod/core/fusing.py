@@ -1,4 +1,4 @@
-"""Averaging several searches of one image. Chance errors differ between them, and objects do not."""
+"""Averaging several searches of one image. Their chance errors differ, and the objects do not."""
 
 from collections.abc import Sequence
 

@@ -29,7 +29,7 @@ _RELUCTANCE = 0.1
 
 
 class Scores(NamedTuple):
-    """What a class scores in some views: on its `examples`, and where it is known to be `absent`."""
+    """What a class scores on its `examples`, and where it is known to be `absent`."""
 
     examples: list[float]
     absent: list[float]

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from importlib.util import find_spec
 from operator import attrgetter
 from typing import Any, NamedTuple, cast
 
@@ -17,6 +16,7 @@ from kfsod.errors import InputError
 from kfsod.models.backbones.token_memo import TokenMemo
 from kfsod.models.necks.whitening_neck import Tokens
 from kfsod.ops.naming_cues import naming_cues
+from kfsod.ops.tracing import can_trace
 from kfsod.precision import has_native_bfloat16
 from kfsod.structures import ClassBank, Episode, Examples, Sighting
 
@@ -175,8 +175,7 @@ class KFSOD(FewShotDetector):
     def prepare_search(self, memo: TokenMemo | None = None) -> None:
         self.backbone.memo = memo
         device = torch.device(self.data_preprocessor.device)
-        installed = find_spec("onnx") and find_spec("onnxruntime")
-        if device.type == "cpu" and installed and not has_native_bfloat16(device):
+        if device.type == "cpu" and not has_native_bfloat16(device) and can_trace():
             self.backbone.use_int8()
 
     def prepare_export(self) -> None:
