@@ -96,19 +96,24 @@ tuning = dict(
     proposals=dict(nms_pre=96, max_per_img=16),
     lr=1.5e-3,
     metric_lr=1e-4,
-    keep_share=0.0,
+    keep_share=0.15,
     unboxed=dict(
-        score_thr=0.2, likeness=0.4, margin=0.1, weight=0.3, likely_thr=0.5, vague_weight=0.1
+        detect=True,
+        perhaps=dict(score=0.2, likeness=0.4),
+        likely=dict(score=0.5, likeness=0.7),
+        margin=0.1,
+        weight=0.3,
+        unlikely_weight=0.05,
     ),
     thresholds=dict(views=150, share=0.55, limits=(0.36, 0.6)),
-    focus=dict(examples=8, share=0.3, heat=0.0),
+    focus=dict(examples=8, share=0.3, heat=0.1),
     looks=[(1, False)],
     efforts=dict(
         quick=dict(
             views=dict(views_per_box=0, sides=(12, 16, 22), background_share=0),
             steps=20,
             most_steps=20,
-            unboxed=dict(score_thr=None),
+            unboxed=dict(detect=False),
             thresholds=dict(views=30),
             focus=dict(examples=4),
         ),
