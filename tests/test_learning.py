@@ -6,14 +6,17 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from mmengine import ConfigDict
 
 import toy
 from kfsod.apis import FewShotInferencer
 from kfsod.core.boxes import box_ious
 from kfsod.core.examples import compact
+from kfsod.errors import InputError
 from kfsod.learning.calibration import Scores, best_threshold
 from kfsod.learning.outlines import to_polygon
-from kfsod.learning.pasting import Ground
+from kfsod.learning.pasting import Ground, crowd
+from kfsod.learning.recipe import Recipe
 
 RED, BLUE, GREY = (40, 40, 210), (200, 90, 30), (70, 70, 70)
 
@@ -94,6 +97,25 @@ def test_a_pasted_crop_keeps_its_pixels_and_stands_on_the_ground_of_its_corners(
     np.testing.assert_array_equal(scene[100:160, 30:90], crop)
     scene[100:160, 30:90] = BLUE
     assert np.abs(scene.astype(int) - BLUE).max() < 12
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_pasted_crowd_has_a_box_for_each_copy_and_hides_no_example(seed):
+    boxes = squares([(90, 100), (150, 30)], [40, 60])
+    window = tray(boxes, [RED, BLUE], (224, 224))
+    scene, copies = crowd(window, boxes, np.random.default_rng(seed))
+    assert len(copies) > 3
+    for x0, y0, x1, y1 in copies.astype(int):
+        np.testing.assert_array_equal(scene[y0:y1, x0:x1], window[100:140, 90:130])
+    np.testing.assert_array_equal(scene[30:90, 150:210], window[30:90, 150:210])
+
+
+def test_steps_grow_with_the_labels_and_a_misspelt_setting_is_refused(quick):
+    recipe = Recipe.from_config(quick.cfg.tuning, "default")
+    steps = [recipe.steps_for(boxes) for boxes in (1, 10, 100, 400, 10**6)]
+    assert steps == sorted(set(steps)) and steps[-1] == recipe.most_steps
+    with pytest.raises(InputError, match="has no likeness"):
+        Recipe.from_config(ConfigDict(quick.cfg.tuning, likeness=0.3), "default")
 
 
 def test_an_outline_follows_its_mask_in_the_images_pixels():

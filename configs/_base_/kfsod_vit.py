@@ -83,6 +83,7 @@ tuning = dict(
         halved_share=0.3,
         enlarged_share=0.05,
         turned_share=0.3,
+        crowded_share=0.1,
     ),
     steps=160,  # More steps, or a faster metric, overfit the examples.
     usual_boxes=100,
@@ -105,7 +106,7 @@ tuning = dict(
         weight=0.3,
         unlikely_weight=0.05,
     ),
-    thresholds=dict(views=150, share=0.55, limits=(0.36, 0.6)),
+    thresholds=dict(views=150, share=0.6, limits=(0.36, 0.6)),
     focus=dict(examples=8, share=0.3, heat=0.1),
     looks=[(1, False)],
     efforts=dict(
@@ -113,7 +114,7 @@ tuning = dict(
             views=dict(views_per_box=0, sides=(12, 16, 22), background_share=0),
             steps=20,
             most_steps=20,
-            unboxed=dict(detect=False),
+            unboxed=dict(detect=False, unlikely_weight=0.01),
             thresholds=dict(views=30),
             focus=dict(examples=4),
         ),

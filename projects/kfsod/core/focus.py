@@ -7,6 +7,7 @@ Shapes: P places. Places and windows are in cells of the finest scale.
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,8 @@ def _sides(spans: np.ndarray, grid: np.ndarray) -> np.ndarray:
     return np.minimum(np.maximum(spans + 2 * _MARGIN, _SMALLEST), grid)
 
 
-def _cost(cells: np.ndarray | float) -> np.ndarray | float:
+def _cost(cells: Any) -> Any:
+    """The time of a tile of so many cells, or of an array of them, in that of a lone cell."""
     return _CALL_CELLS + cells * (1 + cells / _ATTENTION_CELLS)
 
 

@@ -35,12 +35,14 @@ class WorkingScale:
         keeps_pixel_size: Whether an example image of a very different size is a larger or smaller
             area, with objects of the same size in pixels, and not a sharper or a coarser photo.
         sharpness: Of the softer examples at this scale; see `sharpness_at`.
+        from_crops: Whether `side` is only a guess, since no example showed a whole image.
     """
 
     cells: float
     side: float
     keeps_pixel_size: bool
     sharpness: float = 0.0
+    from_crops: bool = False
 
     @classmethod
     def from_examples(
@@ -58,7 +60,7 @@ class WorkingScale:
         if not in_scenes:  # Their size in pixels is all that crops tell of the scene.
             longest = float(long_and_short_sides(boxes).max())
             side = max(_CROPS_PHOTO_SIDE, longest / _CROPS_LARGEST_SHARE)
-            return cls(cells or _cells_for(boxes / side, side), side, True)
+            return cls(cells or _cells_for(boxes / side, side), side, True, from_crops=True)
         sides = np.array([image.source_side for image, _ in in_scenes])
         shares, side = boxes / sides[:, None], float(np.median(sides))
         cells = cells or _cells_for(shares, side)
@@ -79,6 +81,8 @@ class WorkingScale:
 
         If that would leave the objects too few pixels, it can only be a smaller area.
         """
+        if self.from_crops and side < self.side:
+            return min(self.cells, max(_USUAL_CELLS, self.area_cells(side)))
         legible = self.cells <= max(_USUAL_CELLS, 2 * _MOST_CELLS_PER_PIXEL * side)
         return self.cells if legible else max(_USUAL_CELLS, self.area_cells(side))
 

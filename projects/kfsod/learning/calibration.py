@@ -10,12 +10,12 @@ from mmengine import ConfigDict
 
 from kfsod.core.boxes import box_ious
 from kfsod.core.classes import Classes
-from kfsod.core.detections import Detections
 from kfsod.core.merging import merge
 from kfsod.core.naming import settle_names
 from kfsod.models import KFSOD
 from kfsod.structures import ClassBank
 
+from .torch_predictor import rough_prediction
 from .view_store import ViewStore
 from .views import View
 
@@ -69,9 +69,8 @@ def _gather_scores(
 ) -> list[Scores]:
     scores: dict[int, Scores] = defaultdict(lambda: Scores([], []))
     for view in views:
-        seen = model.find_in_tokens(store.tokens(view.record), bank, polish=False)
-        boxes, raw, labels, naming, _ = (part.cpu().numpy() for part in seen)
-        found = settle_names(Detections(boxes, raw, labels), naming, classes, 1 / view.zoom)
+        found, _, naming = rough_prediction(model, store.tokens(view.record), bank)
+        found = settle_names(found, naming, classes, 1 / view.zoom)
         found = merge(found, model.nms_iou, classes.companions)
         ious = box_ious(view.record.boxes, found.boxes)
         for row, name in view.record.usable():

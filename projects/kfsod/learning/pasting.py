@@ -1,13 +1,12 @@
-"""Giving crops the surroundings that they lack. On a bare backdrop, any edge would be an object.
-
-All that crops show of the background lies in their corners, so the ground is made of those.
-"""
+"""Making up what the examples do not show: surroundings for crops, and crowds."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import cv2
 import numpy as np
 
+from kfsod.core.boxes import shared_areas
 from kfsod.core.examples import ExampleImage
 from kfsod.core.warping import resize
 
@@ -17,10 +16,16 @@ _CORNER_SHARE, _MOST_CROPS = 0.18, 200
 _PATCHES = (3, 10)
 # A crop's own edge colours fade into the ground over this many cells.
 _FADE_CELLS = 1.5
+# In a crowd, copies lie this many times their size apart, and fill this share of the places.
+_SPACING, _FILLED = (1.05, 1.4), (0.7, 1.2)
 
 
 class Ground:
-    """Draws backdrops from the corners of `crops`, for views with `stride` pixels per cell."""
+    """Draws backdrops for `crops`, in views with `stride` pixels per cell.
+
+    On a bare backdrop, any edge would be an object. All that crops show of the background lies in
+    their corners, so the ground is made of those.
+    """
 
     def __init__(
         self, crops: Sequence[ExampleImage], stride: int, rng: np.random.Generator
@@ -57,6 +62,30 @@ class Ground:
         chosen = self.rng.integers(len(self._corners), size=(count, count))
         ground = np.zeros((side, side, 3), np.float32)
         for corner in np.unique(chosen):
-            share = cv2.resize(np.float32(chosen == corner), (side, side))[..., None]
+            share = cv2.resize((chosen == corner).astype(np.float32), (side, side))[..., None]
             ground += share * self._corners[corner][mirrored][:, mirrored]
         return ground
+
+
+def crowd(
+    window: np.ndarray, boxes: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A square `window` with copies of its first box's object all around, and the copies' boxes.
+
+    A backbone describes an object in a crowd otherwise than one that stands alone, and examples
+    tend to stand alone. No copy covers any of `boxes`.
+    """
+    corner, far_corner = np.floor(boxes[0, :2]).astype(int), np.ceil(boxes[0, 2:]).astype(int)
+    patch = window[corner[1] : far_corner[1], corner[0] : far_corner[0]]
+    sides, spacing, filled = far_corner - corner, rng.uniform(*_SPACING), rng.uniform(*_FILLED)
+    reach = len(window) // sides
+    scene, copies = window.copy(), []
+    for steps in product(*(range(-most, most + 1) for most in reach)):
+        jitter = (spacing - 1) * rng.uniform(-0.5, 0.5, 2)
+        shift = np.round(sides * (spacing * np.array(steps) + jitter)).astype(int)
+        (x0, y0), (x1, y1), copy = corner + shift, far_corner + shift, boxes[0] + np.tile(shift, 2)
+        fits = min(x0, y0) >= 0 and max(x1, y1) <= len(window)
+        if fits and rng.random() < filled and not shared_areas(copy[None], boxes).any():
+            scene[y0:y1, x0:x1] = patch
+            copies.append(copy)
+    return scene, np.array(copies, np.float32).reshape(-1, 4)

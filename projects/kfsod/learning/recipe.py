@@ -22,7 +22,7 @@ class Recipe:
         most_steps: See `steps`.
         steps_per_box: A few examples get only this many steps each, since they soon overfit,
         fewest_steps: but never fewer than this together.
-        queries: The views in a step.
+        queries: The views in a step, beside one of a pasted crowd.
         ways: The most classes in a step.
         shots: The examples of each.
         proposals: Replaces parts of the model's ``train_cfg.rpn_proposal``.

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from kfsod.core.detections import Detections
 from kfsod.core.predictor import Prediction
-from kfsod.models import FewShotDetector
+from kfsod.models import KFSOD, FewShotDetector
 from kfsod.structures import ClassBank
 
 
@@ -26,3 +28,10 @@ class TorchPredictor:
             Prediction.within(tile, *(part.cpu().numpy() for part in sighting))
             for tile, sighting in zip(tiles, seen, strict=True)
         ]
+
+
+def rough_prediction(model: KFSOD, tokens: Tensor, bank: ClassBank) -> Prediction:
+    """The candidates in a view's `tokens`, with boxes that are neither polished nor clipped."""
+    seen = model.find_in_tokens(tokens, bank, polish=False)
+    boxes, scores, labels, naming, heat = (part.cpu().numpy() for part in seen)
+    return Prediction(Detections(boxes, scores, labels), heat, naming)

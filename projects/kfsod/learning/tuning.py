@@ -175,6 +175,8 @@ class Tuner:
         classes, boxes, views = drawer.draw(self.rng)
         # One view is drawn from all, so that those with no box have their turn.
         views.append(self.store.views[self.rng.integers(len(self.store.views))].record)
+        if crowds := [view for view in self.store.crowds if view.record.names[0] in classes]:
+            views.append(crowds[self.rng.integers(len(crowds))].record)
         episode = self.store.episode(classes, boxes, views)
         for view, tokens, sample in zip(views, episode.inputs, episode.data_samples, strict=True):
             sample.background = unboxed.weights(view, classes, tokens)

@@ -20,6 +20,7 @@ from kfsod.core.progress import Progress, tracked
 from kfsod.models import KFSOD
 from kfsod.structures import ClassBank
 
+from .torch_predictor import rough_prediction
 from .view_store import ViewStore
 
 # A detection is of a box's object if they overlap this much, or one lies that far in the other.
@@ -62,15 +63,16 @@ class Unboxed:
         self.model, self.bank, self.cfg, self.stride = model, bank, cfg, model.backbone.stride
         self._suspects: dict[tuple[LabelledImage, str], _Suspects] = {}
         boxed, suspected = dict.fromkeys(bank.names, 0.0), dict.fromkeys(bank.names, 0.0)
-        views = [view for view in store.views if not view.complete_for >= set(bank.names)]
+        views = [*store.views, *store.crowds]
+        views = [view for view in views if not view.complete_for >= set(bank.names)]
         for view in tracked(views, "Finding unboxed objects", len(views), progress):
             record = view.record
             masks = self._find_suspects(record, store.tokens(record))
             for name, perhaps, likely in zip(bank.names, *masks, strict=True):
                 if name not in view.complete_for and perhaps.any():
                     self._suspects[record, name] = _Suspects(perhaps, likely)
-                    suspected[name] += int(perhaps.sum())
-            for row, name in record.usable():
+                    suspected[name] += 0 if view.crowded else int(perhaps.sum())
+            for row, name in [] if view.crowded else record.usable():
                 boxed[name] += float(box_areas(record.boxes[[row]])[0]) / self.stride**2
         self._weights = {
             name: min(1, cfg.weight * (boxed[name] / max(1, suspected[name])) ** 2)
@@ -107,14 +109,13 @@ class Unboxed:
 
     def _unboxed_detections(self, view: LabelledImage, tokens: Tensor) -> Detections:
         """The found objects that are no boxed one, nor its part, nor its surroundings."""
-        seen = self.model.find_in_tokens(tokens, self.bank, polish=False)
-        found = Detections(*(part.cpu().numpy() for part in (seen.boxes, seen.scores, seen.labels)))
+        found = rough_prediction(self.model, tokens, self.bank).found
         found = merge(found[found.scores > self.cfg.perhaps.score], self.model.nms_iou)
         boxes = found.boxes
         is_boxed = box_ious(boxes, view.boxes) > _BOXED_IOU
         is_boxed |= shares_inside(boxes, view.boxes) > _INSIDE
         is_boxed |= shares_inside(view.boxes, boxes).T > _INSIDE
-        return found[~is_boxed.any(axis=1)]
+        return found[np.flatnonzero(~is_boxed.any(axis=1))]
 
     def _cells(self, boxes: np.ndarray, like: Tensor, inset: float = 0.0) -> Tensor:
         """The cells (H, W) under any of `boxes`, less the share `inset` at each of their sides."""

@@ -1,6 +1,7 @@
 """Views with their tokens, so that the frozen backbone sees each only once."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -22,17 +23,24 @@ _MEMORY = 1_200_000_000
 
 
 class ViewStore:
-    """Runs `model`'s backbone on all that `drawer` draws. Use it in a ``with`` block."""
+    """Runs `model`'s backbone on all that `drawer` draws. Use it in a ``with`` block.
+
+    Attributes:
+        views: Those of real scenes.
+        crowds: Those with pasted copies, which would outnumber the real examples among `views`.
+    """
 
     def __init__(self, model: KFSOD, drawer: ViewDrawer, progress: Progress) -> None:
         self.views: list[View] = []
+        self.crowds: list[View] = []
         self._device, self._file = model.data_preprocessor.device, TemporaryFile()  # noqa: SIM115
         self._held: dict[Path, Tensor] = {}
         self._filed: dict[Path, tuple[int, torch.Size]] = {}
         room = _MEMORY
-        for view, pixels in tracked(drawer, "Reading examples", len(drawer), progress):
+        drawn = tracked(drawer, "Reading examples", len(drawer), progress)
+        for view, pixels in chain.from_iterable(drawn):
             tokens = model.backbone.tokens(torch.from_numpy(pixels).to(self._device))
-            self.views.append(view)
+            (self.crowds if view.crowded else self.views).append(view)
             room -= tokens.nbytes
             if room > 0:
                 self._held[view.record.path] = tokens

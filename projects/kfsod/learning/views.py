@@ -14,7 +14,7 @@ from kfsod.core.labelled import LabelledImage
 from kfsod.core.scale import WorkingScale
 from kfsod.core.warping import Pose
 
-from .pasting import Ground
+from .pasting import Ground, crowd
 
 #: An example: the index of its image, and the row of its box.
 ExampleId = tuple[int, int]
@@ -46,6 +46,7 @@ class ViewPlan:
         enlarged_share: Of all augmented views, those that their object fills. They keep a model
             from forgetting objects larger than the examples.
         turned_share: Those turned by quarters. Most things are upright; from above, none are.
+        crowded_share: Of the views of an example, those that are shown again with a crowd of it.
     """
 
     cells: int
@@ -57,6 +58,7 @@ class ViewPlan:
     halved_share: float = 0.0
     enlarged_share: float = 0.0
     turned_share: float = 0.0
+    crowded_share: float = 0.0
 
 
 class View(NamedTuple):
@@ -69,6 +71,7 @@ class View(NamedTuple):
         upright: Whether it is neither mirrored nor turned.
         complete_for: The classes of which every object in it has a box.
         zoom: To its pixels, from those of an image of the examples' usual size.
+        crowded: Whether some of its objects are pasted copies.
     """
 
     record: LabelledImage
@@ -77,6 +80,7 @@ class View(NamedTuple):
     upright: bool
     complete_for: frozenset[str]
     zoom: float
+    crowded: bool = False
 
 
 class _Wanted(NamedTuple):
@@ -116,11 +120,17 @@ class ViewDrawer:
     def __len__(self) -> int:
         return sum(map(len, self._wanted.values()))
 
-    def __iter__(self) -> Iterator[tuple[View, np.ndarray]]:
+    def __iter__(self) -> Iterator[list[tuple[View, np.ndarray]]]:
+        """Each view with its pixels, followed by its crowded twin if it has one."""
+        (crowd_rng,) = self.rng.spawn(1)
         for index in sorted(self._wanted):
             pixels = self.images[index].pixels()
             for number, wanted in enumerate(self._wanted[index]):
-                yield self._draw(index, pixels, wanted, Path(f"{index}-{number}"))
+                view, window = self._draw(index, pixels, wanted, Path(f"{index}-{number}"))
+                if wanted.row is not None and crowd_rng.random() < self.plan.crowded_share:
+                    yield [(view, window), *_crowded(view, window, crowd_rng)]
+                else:
+                    yield [(view, window)]
 
     def halved(self, most: int) -> Iterator[tuple[View, np.ndarray]]:
         """Plain views at half the working scale, of up to `most` of the narrowest examples."""
@@ -236,3 +246,21 @@ class ViewDrawer:
         )
         corner = corner.clip(np.minimum(0, size - span), np.maximum(0, size - span))
         return Pose(corner + span / 2, zoom), side * self.stride
+
+
+def _crowded(
+    view: View, window: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[View, np.ndarray]]:
+    """`view` with copies of its first object pasted in, unless there is no room for one."""
+    record = view.record
+    scene, copies = crowd(window, record.boxes, rng)
+    if count := len(copies):
+        record = replace(
+            record,
+            path=record.path.with_suffix(".crowded"),
+            boxes=np.r_[record.boxes, copies],
+            names=record.names + record.names[:1] * count,
+            ignored=np.r_[record.ignored, np.zeros(count, bool)],
+        )
+        examples = [*view.examples, *view.examples[:1] * count]
+        yield view._replace(record=record, examples=examples, plain=False, crowded=True), scene

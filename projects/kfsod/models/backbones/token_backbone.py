@@ -100,7 +100,7 @@ class TokenBackbone(nn.Module, ABC):
     @torch.no_grad()
     def tokens_of_many(self, images: Sequence[Tensor]) -> list[Tensor]:
         """The `tokens` of each image. Those of one size run as one batch, which suits a GPU."""
-        tokens = {}
+        tokens: dict[int, Tensor] = {}
         for shape in {image.shape for image in images}:
             rows = [row for row, image in enumerate(images) if image.shape == shape]
             batch = self._encode(torch.stack([images[row] for row in rows]))
