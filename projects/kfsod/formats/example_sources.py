@@ -16,8 +16,9 @@ from .class_file import LearntClasses, is_class_file
 from .inputs import ImageInput, as_list, list_images, to_pixels
 from .label_sets import read_labels
 
-#: Exported labels, a class file, or a dict of ``image``, ``bboxes`` and ``labels`` (names).
-ExampleSource = str | Path | Mapping[str, Any]
+#: Exported labels, a class file, a dict of ``image``, ``bboxes`` and ``labels`` (names), or an
+#: example that was gathered before.
+ExampleSource = str | Path | Mapping[str, Any] | ExampleImage
 
 
 def gather_examples(
@@ -28,7 +29,10 @@ def gather_examples(
 ) -> list[ExampleImage]:
     """Read all sources. A photo that comes twice is kept once, with the boxes of both."""
     examples, complete_photos = ExampleSet(), []
+    examples.add_stored([source for source in sources if isinstance(source, ExampleImage)])
     for index, source in enumerate(sources):
+        if isinstance(source, ExampleImage):
+            continue
         if is_class_file(source):
             stored = LearntClasses.load(Path(str(source))).examples
             examples.add_stored([_with_clean_names(example) for example in stored])
@@ -45,7 +49,7 @@ def gather_examples(
 
     classes = count_boxes(example.record for example in examples.images)
     if all(map(is_negative, classes)):
-        named = ", ".join(str(source) for source in sources if not isinstance(source, Mapping))
+        named = ", ".join(str(source) for source in sources if isinstance(source, str | Path))
         raise InputError(f"{named or 'the examples'}: no box to learn from")
     # That holds for today's classes only: nobody has looked for those that are added later.
     for photo in complete_photos:
@@ -62,7 +66,7 @@ def _with_clean_names(example: ExampleImage) -> ExampleImage:
 
 
 def _photos(
-    source: ExampleSource, index: int, complete: bool, image_root: Path | None
+    source: str | Path | Mapping[str, Any], index: int, complete: bool, image_root: Path | None
 ) -> Iterator[tuple[LabelledImage, np.ndarray, bool]]:
     """Each photo's labels and pixels, and whether every object in it is boxed."""
     if isinstance(source, Mapping):
