@@ -25,6 +25,7 @@ class LabelledImage:
         ignored: Difficult objects and crowds, shape (B,): neither examples nor errors.
         complete: Whether every object of the labelled classes has a box.
         decode: Gives the pixels of an image that has no file of its own, such as a video frame.
+        complete_for: The classes of which its label file says that every object has a box.
     """
 
     path: Path
@@ -34,6 +35,7 @@ class LabelledImage:
     ignored: np.ndarray
     complete: bool = True
     decode: Callable[[], np.ndarray] | None = None
+    complete_for: frozenset[str] = frozenset()
 
     def is_plain_file(self) -> bool:
         """Whether any program can open the image by its `path`."""

@@ -61,7 +61,8 @@ def _image_entries(file: Path, content: dict) -> dict[object, Entry]:
     for image in content["images"]:
         name = str(image["file_name"])
         size = as_size(image.get("width"), image.get("height"))
-        entry = Entry(file, [name], size, [])
+        complete_for = frozenset(map(as_name, image.get("complete_for", ())))
+        entry = Entry(file, [name], size, [], complete_for=complete_for)
         if photo_folder is not None:
             entry = _with_origin(entry, image, photo_folder)
         entry = by_name.setdefault(name, entry)

@@ -62,6 +62,7 @@ class Entry(NamedTuple):
         embedded: Decodes the copy of the image that the label file holds.
         origin: For labels that kfsod wrote.
         time: The image is the frame at so many seconds of the video that `references` name.
+        complete_for: The classes of which every object in the image is said to have a box.
     """
 
     file: Path
@@ -74,6 +75,7 @@ class Entry(NamedTuple):
     embedded: Callable[[], np.ndarray] | None = None
     origin: Origin | None = None
     time: float | None = None
+    complete_for: frozenset[str] = frozenset()
 
 
 class Group(NamedTuple):

@@ -39,6 +39,7 @@ def gather_examples(
             continue
         for record, pixels, is_complete in _photos(source, index, complete, image_root):
             photo = examples.add_photo(record, pixels)
+            examples.mark_complete(photo, record.complete_for)
             complete_photos += [photo] if is_complete else []
     for index, image in enumerate(list_images(negatives)):
         name = image if isinstance(image, Path) else Path(f"negative {index}")
@@ -79,7 +80,7 @@ def _photos(
         return
     for record in read_labels(source, image_root=image_root):
         # Unless the labels are complete, an image without boxes may just be unlabelled.
-        if record.usable() or complete:
+        if record.usable() or record.complete_for or complete:
             yield record, read_pixels(record), complete
 
 

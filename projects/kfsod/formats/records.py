@@ -180,7 +180,9 @@ def _record(
     path, size, decode = image
     labels = tuple([names[box.name] for box in entry.boxes])
     ignored = np.array([box.ignored for box in entry.boxes], bool)
-    record = LabelledImage(path, size, boxes, labels, ignored, decode=decode)
+    record = LabelledImage(
+        path, size, boxes, labels, ignored, decode=decode, complete_for=entry.complete_for
+    )
     for shape in entry.skipped:
         notes.add("skipped shapes that give no box", f"{shape} in {path.name}")
     rows = [row for row, (x0, y0, x1, y1) in enumerate(boxes.tolist()) if x1 > x0 and y1 > y0]
