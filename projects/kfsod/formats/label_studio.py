@@ -157,24 +157,35 @@ def _tasks(overview: Overview) -> Listing:
 def _task(image: Detected, before: int) -> list[dict]:
     photo = f"{_PHOTOS}/{image.stem}{photo_suffix(image.source, image.frame is not None)}"
     data = dict(image=f"/data/local-files/?d={quote(os.fsencode(photo))}")
-    results = [_result(image, number, found) for number, found in enumerate(image.objects)]
+    return [dict(data=data, predictions=[to_prediction(image.id, image.size, image.objects)])]
+
+
+def to_prediction(
+    image_id: int,
+    size: tuple[int, int],
+    objects: Sequence[FoundObject],
+    from_name: str = "label",
+    to_name: str = "image",
+) -> dict[str, Any]:
+    """A task's prediction, for an interface whose labels and image have these two names."""
+    results = [
+        dict(id=f"{image_id}-{number}", from_name=from_name, to_name=to_name) | _result(size, found)
+        for number, found in enumerate(objects)
+    ]
     prediction: dict[str, Any] = dict(model_version=f"kfsod {__version__}", result=results)
     if results:
-        prediction.update(score=round(fmean(found.score for found in image.objects), 4))
-    return [dict(data=data, predictions=[prediction])]
+        prediction.update(score=round(fmean(found.score for found in objects), 4))
+    return prediction
 
 
-def _result(image: Detected, number: int, found: FoundObject) -> dict[str, Any]:
-    corners = image.fractions([found.box[:2], found.box[2:]])
-    x0, y0, x1, y1 = (round(100 * value, 4) for value in corners)
+def _result(size: tuple[int, int], found: FoundObject) -> dict[str, Any]:
+    shares = (min(max(value / side, 0), 1) for value, side in zip(found.box, size * 2, strict=True))
+    x0, y0, x1, y1 = (round(100 * share, 4) for share in shares)
     box = dict(x=x0, y=y0, width=round(x1 - x0, 4), height=round(y1 - y0, 4), rotation=0)
     return dict(
-        id=f"{image.id}-{number}",
         type="rectanglelabels",
-        from_name="label",
-        to_name="image",
-        original_width=image.size[0],
-        original_height=image.size[1],
+        original_width=size[0],
+        original_height=size[1],
         image_rotation=0,
         value=box | dict(rectanglelabels=[found.name]),
         score=round(found.score, 4),
