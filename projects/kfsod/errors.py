@@ -3,6 +3,10 @@
 _FULL = "Learning and class files need the full install; the light one runs exported .onnx files"
 _LEFT_OUT_OF_LIGHT = {
     **dict.fromkeys(("torch", "mmcv", "mmdet", "mmengine"), _FULL),
+    **dict.fromkeys(
+        ("fastapi", "starlette", "pydantic", "uvicorn"),
+        "For serving: pip install fastapi python-multipart uvicorn",
+    ),
     "av": "For video: pip install av",
     "imagecodecs": "For compressed TIFF: pip install imagecodecs",
 }

@@ -15,14 +15,14 @@ from collections.abc import Sequence
 from kfsod import __version__
 from kfsod.errors import InputError, explain_import_error
 
-from . import detect, evaluate, experiments, export, inspect, learn
+from . import detect, evaluate, experiments, export, inspect, label, learn, serve
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("kfsod", description="Few-shot object detection.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (inspect, learn, detect, evaluate, export, experiments):
+    for module in (label, inspect, learn, detect, evaluate, export, serve, experiments):
         module.add_commands(commands)
     args = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show every class name.

@@ -72,6 +72,11 @@ def add_searching_command(commands: _SubParsersAction, name: str, summary: str) 
     parser.add_argument(
         "--score-thr", type=_fraction, metavar="T", help="from 0 to 1 (default: as learnt)"
     )
+    add_large_images_option(parser)
+    return parser
+
+
+def add_large_images_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--large-images",
         choices=["auto", "photo", "mosaic"],
@@ -79,7 +84,6 @@ def add_searching_command(commands: _SubParsersAction, name: str, summary: str) 
         help="an image far larger than the examples is a sharper photo, or a mosaic of a wider "
         "area (default: decided for each)",
     )
-    return parser
 
 
 def _fraction(text: str) -> float:

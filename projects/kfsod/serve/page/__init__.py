@@ -1,0 +1,1 @@
+"""`kfsod label`: the page's labels, its models, and its HTTP interface."""

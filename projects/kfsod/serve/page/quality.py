@@ -1,0 +1,118 @@
+"""How good a model is, judged on done photos that it has not learnt from."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from kfsod.core.examples import pixel_hash
+from kfsod.core.labelled import count_boxes, require_size
+from kfsod.core.progress import Progress
+from kfsod.errors import InputError
+from kfsod.evaluation.counting import Counting
+from kfsod.evaluation.matching import ImageResult
+
+from .labels import Labels, PhotoLabels
+from .models import Models
+from .photos import Photos
+from .suggestions import Model, Suggestion
+
+# With less than this to judge by, nothing is said.
+_FEWEST_PHOTOS, _FEWEST_OBJECTS = 2, 10
+# No more photos than this are searched for a judgement.
+_MOST_PHOTOS = 20
+
+# Of the done photos, one in so many is set aside, starting with the second.
+_SPACING = 4
+
+
+class Quality(NamedTuple):
+    """The shares, in percent, of the objects that are found and of the boxes that are right."""
+
+    photos: int
+    objects: int
+    recall: float
+    precision: float | None
+    is_tuned: bool
+
+
+def set_aside(labels: Labels, examples: Counter[str]) -> list[str]:
+    """The done photos to judge by. They leave each class at least half of its `examples`."""
+    spacing = max(_SPACING, len(labels.done) // _MOST_PHOTOS)
+    aside: list[str] = []
+    taken: Counter[str] = Counter()
+    for photo in labels.done[1::spacing][:_MOST_PHOTOS]:
+        own = Counter(str(box.class_id) for box in labels.photos[photo].objects)
+        if all(2 * (taken[key] + count) <= examples[key] for key, count in own.items()):
+            aside.append(photo)
+            taken += own
+    return aside
+
+
+def judge(
+    tuned: Model | None, labels: Labels, models: Models, photos: Photos, progress: Progress
+) -> "Judgement | None":
+    """Judge the `tuned` model, or else the quick one. None until there is enough to judge by.
+
+    The quick model learns from all photos, so a twin stands in for it that has gone without some.
+    """
+    if tuned is None:
+        unseen = set_aside(labels, models.lessons.counts(labels))
+    else:
+        unseen = [photo for photo in labels.done if photo not in tuned.lesson.photos][:_MOST_PHOTOS]
+    if not _is_enough([labels.photos[photo] for photo in unseen]):
+        return None
+    if (model := tuned or models.learn_quick(labels, progress, without=unseen)) is None:
+        return None
+    searched = []
+    for photo in unseen:
+        with suppress(InputError):
+            pixels, labelled = photos.read(photo), labels.photos[photo]
+            require_size(labelled.record, (pixels.shape[1], pixels.shape[0]))
+            if pixel_hash(pixels) not in model.sources:  # It may be a copy of an example.
+                searched.append((labelled, model.suggest(pixels, progress).suggestions))
+    return Judgement(model, searched) if _is_enough([one for one, _ in searched]) else None
+
+
+def _is_enough(photos: Sequence[PhotoLabels]) -> bool:
+    objects = sum(len(photo.objects) for photo in photos)
+    return len(photos) >= _FEWEST_PHOTOS and objects >= _FEWEST_OBJECTS
+
+
+class Judgement:
+    """What `model` found in some done photos, beside what is there."""
+
+    def __init__(
+        self, model: Model, photos: Sequence[tuple[PhotoLabels, list[Suggestion]]]
+    ) -> None:
+        self._is_tuned = model.is_tuned
+        truths = count_boxes(photo.record for photo, _ in photos)
+        self._classes = sorted(model.known | set(truths))
+        self._learnt = {one.class_id: one.threshold for _, found in photos for one in found}
+        self._results = [self._result(photo, found) for photo, found in photos]
+
+    def at(self, threshold: float | None) -> Quality:
+        """None means each class's learnt threshold."""
+        learnt = [self._learnt.get(key, 1.0) for key in self._classes]
+        thresholds = learnt if threshold is None else [threshold] * len(learnt)
+        counting = Counting.of(self._results, thresholds)
+        has_boxes = any(result.reaches(thresholds).any() for result in self._results)
+        objects = sum(int((~result.ignored).sum()) for result in self._results)
+        precision = counting.precision if has_boxes else None
+        return Quality(len(self._results), objects, counting.recall, precision, self._is_tuned)
+
+    def _result(self, photo: PhotoLabels, suggestions: list[Suggestion]) -> ImageResult:
+        """Only the classes for which the photo is done are judged."""
+        judged = photo.record.complete_for.intersection(self._classes)
+        truth = photo.record.only(judged)
+        found = [one for one in suggestions if one.class_id in judged]
+        return ImageResult(
+            np.array([one.corners for one in found], np.float32).reshape(-1, 4),
+            np.array([self._classes.index(one.class_id) for one in found], np.int64),
+            np.array([one.score for one in found]),
+            truth.boxes,
+            truth.labels(self._classes),
+            truth.ignored,
+        )
