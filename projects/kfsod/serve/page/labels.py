@@ -1,10 +1,11 @@
 """What the user has said about the photos. These values never change: an edit makes new ones."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -44,7 +45,8 @@ class Box:
         return self.kind in ("drawn", "accepted")
 
 
-def corners_of(boxes: "list[Box] | tuple[Box, ...]") -> np.ndarray:
+def corners_of(boxes: Sequence[Any]) -> np.ndarray:
+    """The `corners` of B boxes or suggestions, shape (B, 4)."""
     return np.array([box.corners for box in boxes], np.float32).reshape(-1, 4)
 
 

@@ -14,7 +14,7 @@ from kfsod.errors import InputError
 from kfsod.evaluation.counting import Counting
 from kfsod.evaluation.matching import ImageResult
 
-from .labels import Labels, PhotoLabels
+from .labels import Labels, PhotoLabels, corners_of
 from .models import Models
 from .photos import Photos
 from .suggestions import Model, Suggestion
@@ -109,7 +109,7 @@ class Judgement:
         truth = photo.record.only(judged)
         found = [one for one in suggestions if one.class_id in judged]
         return ImageResult(
-            np.array([one.corners for one in found], np.float32).reshape(-1, 4),
+            corners_of(found),
             np.array([self._classes.index(one.class_id) for one in found], np.int64),
             np.array([one.score for one in found]),
             truth.boxes,

@@ -106,7 +106,7 @@ def unanswered(suggestions: list[Suggestion], photo: PhotoLabels | None) -> list
         for one in suggestions
         if one.id not in taken and one.class_id not in (photo.done_for or ())
     ]
-    own = np.array([one.corners for one in left], np.float32).reshape(-1, 4)
+    own = corners_of(left)
     boxes = corners_of(photo.boxes)
     classes = np.array([box.class_id if box.kind != "rejected" else "" for box in photo.boxes], str)
     same_class = np.array([one.class_id for one in left], str)[:, None] == classes
