@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Iterable, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -177,6 +177,15 @@ class FewShotInferencer(Detector):
         learnt, summary = self._learn(base, gathered, settings, progress)
         self._take(base, learnt, "what was learnt")
         return summary
+
+    def start_from(self, tuned: "FewShotInferencer") -> None:
+        """Let `learn` start from the weights that `tuned` has learnt under the same model.
+
+        The quick effort then keeps most of what tuning gained, with more examples or classes.
+        """
+        base = copy(self._use(tuned.learnt.base.name))
+        base.identity, base.detector = base.identity, tuned.model  # It stays the same model.
+        self._base = base
 
     def save(self, file: str | Path) -> None:
         """Write the learnt classes to a class file."""
