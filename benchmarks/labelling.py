@@ -2,16 +2,17 @@
 
 A simulated user corrects each offered photo from the true labels. Each task is a folder with a
 COCO file ``pool.json``. The page's own labels, models and suggestions are used, without a browser.
+To keep it affordable, it tunes only at a few moments, where the page tunes all the time.
 """
 
 import argparse
 import json
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from secrets import token_hex
-from statistics import fmean
 from tempfile import TemporaryDirectory
 from time import process_time
 from typing import NamedTuple
@@ -33,11 +34,13 @@ from kfsod.serve.page.workspace import Workspace
 
 # A suggestion is good enough from this overlap with its object, and can be dragged there from that.
 RIGHT_IOU, LOOSE_IOU = 0.5, 0.1
-# While so many objects of a class are missed, the user draws one and looks again, so many times.
-MANY_MISSED, MOST_LOOKS = 4, 4
+# While so many objects of a class are missed, and it has under so many examples, the user draws
+# one and looks again.
+MANY_MISSED, FEW_EXAMPLES = 3, 4
 # Between two photos, the page has the time to rank so many others.
 RANKED_PER_PHOTO = 2
 MEMO_MEGABYTES = 4000
+ORDERS = ["random", "offered"]
 CORRECTIONS = ("draw", "reject", "rename", "move")
 
 
@@ -57,7 +60,11 @@ def review(shown: Sequence[Suggestion], truths: Sequence[Box]) -> Review:
     same = np.array([one.class_id for one in shown], str)[:, None] == np.array(
         [box.class_id for box in truths], str
     )
-    result, spare, missed = Review([], [], [], [], []), set(range(len(shown))), set(range(len(truths)))
+    result, spare, missed = (
+        Review([], [], [], [], []),
+        set(range(len(shown))),
+        set(range(len(truths))),
+    )
     for boxes, fits in [
         (result.keep, same & (ious >= RIGHT_IOU)),
         (result.rename, ious >= RIGHT_IOU),
@@ -70,7 +77,9 @@ def review(shown: Sequence[Suggestion], truths: Sequence[Box]) -> Review:
                 one, truth = shown[row], truths[column]
                 corners = truth.corners if boxes is result.move else one.corners
                 is_renamed = boxes is result.rename
-                boxes.append(Box(one.id, corners, truth.class_id, "drawn" if is_renamed else "accepted"))
+                boxes.append(
+                    Box(one.id, corners, truth.class_id, "drawn" if is_renamed else "accepted")
+                )
     result.draw.extend(truths[column] for column in sorted(missed))
     result.reject.extend(Box(*shown[row][:3], "rejected") for row in sorted(spare))
     return result
@@ -79,8 +88,8 @@ def review(shown: Sequence[Suggestion], truths: Sequence[Box]) -> Review:
 class User:
     """Labels one pool, and counts the actions by their kind."""
 
-    def __init__(self, workspace: Workspace, pool: Sequence[LabelledImage], tune_every: int) -> None:
-        self.workspace, self.tune_every = workspace, tune_every
+    def __init__(self, workspace: Workspace, pool: Sequence[LabelledImage]) -> None:
+        self.workspace, self.models = workspace, workspace.models
         self.actions: Counter[str] = Counter()
         self.worth: dict[str, tuple[float, int]] = {}
         names = sorted({name for record in pool for name in record.names})
@@ -94,80 +103,114 @@ class User:
             for record in pool
         }
 
-    def label_all(self, order: str, seed: int) -> None:
+    def label_all(self, order: str, seed: int, tune_at: Sequence[int]) -> None:
         waiting = random.Random(seed).sample(list(self.truths), len(self.truths))
         while waiting:
             photo = self.most_worth(waiting) if order == "offered" else waiting[0]
             waiting.remove(photo)
+            before = self.actions.total()
             self.label(photo)
-            if waiting and self.tune_every and self.actions["finish"] % self.tune_every == 0:
-                self.tune()
+            if waiting and any(before < moment <= self.actions.total() for moment in tune_at):
+                labels = self.workspace.store.labels
+                aside = set_aside(labels, self.models.lessons.counts(labels))
+                self.models.tuned = self.models.learn_fully(labels, no_progress, aside)
 
     def most_worth(self, waiting: list[str]) -> str:
         """As the page does, rank the photos whose worth is the least known."""
-        if self.workspace.models.quick is None:
+        if not self.workspace.store.labels.counts:
             return waiting[0]
         by_age = sorted(waiting, key=lambda photo: self.worth.get(photo, (0, -1))[1])
-        for photo in by_age[: RANKED_PER_PHOTO if self.worth else None]:
+        for photo in by_age[: RANKED_PER_PHOTO if by_age[0] in self.worth else None]:
             self.search(photo)
         return max(waiting, key=lambda photo: self.worth[photo][0])
 
     def label(self, photo: str) -> None:
         truths = list(self.truths[photo])
-        for look in range(MOST_LOOKS + 1):
-            needs = review(self.shown(photo), truths)
-            most = Counter(box.class_id for box in needs.draw).most_common(1)
-            if look == MOST_LOOKS or not most or most[0][1] < MANY_MISSED:
-                break
-            box = next(box for box in needs.draw if box.class_id == most[0][0])
+        needs = review(self.shown(photo), truths)
+        while box := self.worth_drawing_first(needs.draw):
             truths.remove(box)
             self.actions["draw"] += 1
-            self.edit(photo, PhotoEdit([box]))
+            self.workspace.edit(Edit(photos={photo: PhotoEdit([box])}))
+            needs = review(self.shown(photo), truths)
         self.actions.update({kind: len(getattr(needs, kind)) for kind in CORRECTIONS}, finish=1)
-        self.edit(photo, PhotoEdit([box for boxes in needs for box in boxes], done=True))
+        boxes = [box for of_kind in needs for box in of_kind]
+        self.workspace.edit(Edit(photos={photo: PhotoEdit(boxes, done=True)}))
+
+    def worth_drawing_first(self, missed: Sequence[Box]) -> Box | None:
+        examples, counts = (
+            self.workspace.store.labels.counts,
+            Counter(box.class_id for box in missed),
+        )
+        rare = (box for box in missed if examples[box.class_id] < FEW_EXAMPLES)
+        return next((box for box in rare if counts[box.class_id] >= MANY_MISSED), None)
 
     def shown(self, photo: str) -> list[Suggestion]:
         labelled = self.workspace.store.labels.photos.get(photo)
         return [one for one in unanswered(self.search(photo), labelled) if one.reaches(None)]
 
     def search(self, photo: str) -> list[Suggestion]:
-        workspace = self.workspace
-        if (model := workspace.models.for_photo(photo, workspace.store.labels)) is None:
+        """The quick model is learnt only when needed, which saves time and changes nothing."""
+        models, labels = self.models, self.workspace.store.labels
+        is_old = models.quick is None or models.quick.lesson.labels is not labels
+        if is_old and models.for_photo(photo, labels) is models.quick:
+            models.quick = models.learn_quick(labels, no_progress)
+        if (model := models.for_photo(photo, labels)) is None:
             return []
-        found = model.suggest(workspace.photos.pixels(photo), no_progress)
+        found = model.suggest(self.workspace.photos.pixels(photo), no_progress)
         self.worth[photo] = worth_labelling(found.suggestions), found.serial
         return found.suggestions
 
-    def edit(self, photo: str, change: PhotoEdit) -> None:
-        labels, _ = self.workspace.edit(Edit(photos={photo: change}))
-        self.workspace.models.quick = self.workspace.models.learn_quick(labels, no_progress)
 
-    def tune(self) -> None:
-        models, labels = self.workspace.models, self.workspace.store.labels
-        aside = set_aside(labels, models.lessons.counts(labels))
-        models.tuned = models.learn_fully(labels, no_progress, aside)
-
-
-def play(task: Path, order: str, seed: int, learners: Learners, tune_every: int) -> dict:
+def play(task: Path, order: str, seed: int, tune_at: Sequence[int], learners: Learners) -> dict:
     pool, start = read_labels(task / "pool.json"), process_time()
-    with TemporaryDirectory() as out:
-        workspace = Workspace(task, Path(out), [], learners)
-        user = User(workspace, pool, tune_every)
-        user.label_all(order, seed)
-        workspace.store.close()
+    with TemporaryDirectory() as out, Workspace(task, Path(out), [], learners) as workspace:
+        user = User(workspace, pool)
+        user.label_all(order, seed, tune_at)
     boxes = sum(len(record.usable()) for record in pool)
     return dict(user.actions, boxes=boxes, seconds=process_time() - start)
+
+
+def row(title: str, runs: Sequence[dict]) -> list[object]:
+    total: Counter[str] = Counter()
+    for run in runs:
+        total.update(run)
+    corrections = sum(total[kind] for kind in CORRECTIONS)
+    shares = (actions / total["boxes"] for actions in (corrections, corrections + total["finish"]))
+    counts = (total[key] for key in ("boxes", *CORRECTIONS, "finish"))
+    return [title, *counts, *(f"{share:.0%}" for share in shares), f"{total['seconds']:.0f}"]
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path, nargs="+")
-    parser.add_argument("--orders", nargs="+", default=["random", "offered"])
+    parser.add_argument("--orders", nargs="+", choices=ORDERS, default=ORDERS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    parser.add_argument("--tune-every", type=int, default=0, metavar="PHOTOS", help="default: never")
-    parser.add_argument("--out", type=Path, default=Path("work_dirs/labelling"), help="lets it resume")
+    parser.add_argument("--tune-at", type=int, nargs="*", default=[20, 100], metavar="ACTIONS")
+    parser.add_argument(
+        "--out", type=Path, default=Path("work_dirs/labelling"), help="lets it resume"
+    )
     args = parser.parse_args(argv)
     args.out.mkdir(parents=True, exist_ok=True)
+
+    learners, runs = Learners(memo_megabytes=MEMO_MEGABYTES), defaultdict(list)
+    for task, seed, order in product(args.tasks, args.seeds, args.orders):
+        file = args.out / f"{task.name}_{order}_{seed}_{'-'.join(map(str, args.tune_at))}.json"
+        if not file.exists():
+            file.write_text(json.dumps(play(task, order, seed, args.tune_at, learners)))
+        runs[order, task].append(json.loads(file.read_text()))
+    for order in args.orders:
+        head = [
+            f"{order} order",
+            "boxes",
+            *CORRECTIONS,
+            "finish",
+            "corrections",
+            "all actions",
+            "CPU s",
+        ]
+        rows = [row(task.name, runs[order, task]) for task in args.tasks]
+        together = row("together", [run for task in args.tasks for run in runs[order, task]])
+        print(table([head, *rows, together]), end="\n\n")
 
 
 if __name__ == "__main__":

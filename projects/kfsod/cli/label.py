@@ -1,6 +1,7 @@
 """`kfsod label`."""
 
 import threading
+import warnings
 import webbrowser
 from argparse import Namespace, _SubParsersAction
 from pathlib import Path
@@ -76,4 +77,9 @@ def _label(args: Namespace) -> None:
         print(f"The page is at {listener.link} (Ctrl-C ends it)", flush=True)
         if not args.no_browser:  # Some browsers keep their caller waiting.
             threading.Thread(target=webbrowser.open, args=[listener.link], daemon=True).start()
-        listener.run(page_app(workspace, listener.token))
+        app = page_app(workspace, listener.token)
+        # MMDetection is imported in a worker's thread, which mutes all printing for that time, and
+        # from which its remarks on optional packages would slip out.
+        warnings.filterwarnings("ignore", module="mmdet")
+        workspace.start()
+        listener.run(app)

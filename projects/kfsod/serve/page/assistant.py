@@ -47,7 +47,7 @@ class Assistant(Worker):
         self._looks: TTLCache[str, Look] = TTLCache(_MOST_TABS, _TAB_SECONDS)
         self._found: LRUCache[str, Found] = LRUCache(_REMEMBERED_PHOTOS)
         self._is_warm = False
-        self._learnt: Labels | None = None
+        self._learnt: tuple[Labels, Model | None] | None = None
         self._judged: object = None
 
     def attend(self, tab: str, look: Look) -> None:
@@ -64,7 +64,7 @@ class Assistant(Worker):
 
     def is_up_to_date(self, photo: str, labels: Labels) -> bool:
         """Whether no other suggestions for a photo will come, until the next edit or tuning."""
-        return self._learnt is labels and not self._is_stale(photo, labels)
+        return self._has_learnt(labels) and not self._is_stale(photo, labels)
 
     def ranking(self) -> list[str]:
         """The photos that have been searched and are not done, the most worth labelling first."""
@@ -86,7 +86,7 @@ class Assistant(Worker):
         for look in looks:
             if self.found(look.photo) is None and self._is_stale(look.photo, labels):
                 return partial(self._search_open, look.photo, labels)
-        if self._learnt is not labels:
+        if not self._has_learnt(labels):
             return partial(self._learn, labels)
         for look in looks:
             if self._is_stale(look.photo, labels):
@@ -100,6 +100,10 @@ class Assistant(Worker):
         with self._lock:
             return list(self._looks.values())
 
+    def _has_learnt(self, labels: Labels) -> bool:
+        """Whether the quick model is of these labels, and on top of the latest tuning."""
+        return self._learnt == (labels, self._models.tuned)
+
     def _is_stale(self, photo: str, labels: Labels) -> bool:
         model, found = self._models.for_photo(photo, labels), self.found(photo)
         return model is not None and (found is None or found.serial != model.serial)
@@ -111,12 +115,13 @@ class Assistant(Worker):
 
     def _learn(self, labels: Labels) -> None:
         """The open photos are searched straight after, or a run of edits would starve them."""
+        tuned = self._models.tuned
         try:
             self._models.quick = self._models.learn_quick(labels, self.doing("Learning"))
             if self._models.quick:
                 self.problem = None
         finally:
-            self._learnt = labels
+            self._learnt = labels, tuned
         for look in self._present_looks():
             if self._is_stale(look.photo, labels):
                 self._search_open(look.photo, labels)
@@ -155,16 +160,16 @@ class Assistant(Worker):
         return partial(self._search, photo, labels, "Ranking photos", self._news.is_set)
 
     def _judging_task(self, labels: Labels) -> Task | None:
-        model = self._models.in_use(labels)
-        tuned = model if model is not self._models.quick else None
-        state = model is None, tuned and tuned.serial, [labels.photos[key] for key in labels.done]
-        return None if state == self._judged else partial(self._judge, tuned, labels, state)
+        """Boxes in photos that are not done change too little to judge again for each."""
+        model, tuned = self._models.in_use(labels), self._models.sound_tuned(labels)
+        state = model is None, model is tuned, tuned, [labels.photos[key] for key in labels.done]
+        return None if state == self._judged else partial(self._judge, labels, state)
 
-    def _judge(self, tuned: Model | None, labels: Labels, state: object) -> None:
+    def _judge(self, labels: Labels, state: object) -> None:
         earlier, self._judged = self._judged, state
         progress = self.doing("Measuring the model", self._news.is_set)
         try:
-            self.judgement = quality.judge(tuned, labels, self._models, self._photos, progress)
+            self.judgement = quality.judge(labels, self._models, self._photos, progress)
         except Interrupted:
             self._judged = earlier
             raise

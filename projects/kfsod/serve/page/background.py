@@ -112,7 +112,7 @@ class Background(Worker):
             if job := self._running_job():
                 is_what_it_needs = job.order.needs_model and job.labels is labels and not aside
                 return job.stop.is_set() or not is_what_it_needs
-            return not self._models.is_fresh(labels, self._store.labels)
+            return not self._models.still_holds(labels, self._store.labels)
 
         self._tried = labels
         try:

@@ -51,9 +51,16 @@ class Learners:
         self.settings = stored.settings.updated(**self._choices)
 
     def learn(
-        self, examples: Sequence[ExampleImage], effort: Effort, progress: Progress
+        self,
+        examples: Sequence[ExampleImage],
+        effort: Effort,
+        progress: Progress,
+        start: "FewShotInferencer | None" = None,
     ) -> "FewShotInferencer":
+        """Learn `examples`, on top of the weights of `start` if it is given."""
         inferencer = self._new(effort)
+        if start:
+            inferencer.start_from(start)
         inferencer.learn(examples, mirror=self.settings.mirror, progress=progress)
         return inferencer
 

@@ -17,15 +17,17 @@ from .lessons import Lesson, Lessons
 from .start import Start
 from .suggestions import Model
 
-# A tuned model is used while the examples that it was made from are this share of today's.
-_FRESH_SHARE = 2 / 3
+# Tuning is of no use once under this share of the boxes that it was given are still there.
+_KEPT_SHARE = 2 / 3
+# A tuned model beats a quick one on top of it until the examples have grown about this many times.
+_MOST_GROWTH = 4
 
 
 class Models:
     """Learns models, and keeps the latest.
 
     Attributes:
-        quick: Learnt again after every edit.
+        quick: Learnt again after every edit, on top of the tuned one's weights.
         tuned: Better, but made in the background, from labels that may have changed since.
     """
 
@@ -33,7 +35,7 @@ class Models:
         self.learners, self.lessons = learners, lessons
         self.quick: Model | None = None
         self.tuned: Model | None = None
-        self.is_fresh = lru_cache(maxsize=4)(self._is_fresh)
+        self.still_holds = lru_cache(maxsize=4)(self._still_holds)
 
     @property
     def tunes(self) -> bool:
@@ -51,12 +53,13 @@ class Models:
         self, labels: Labels, progress: Progress, without: Collection[str] = ()
     ) -> Model | None:
         """None if there is no object to learn from."""
-        return self._learn(self.lessons.quick(labels, progress, without), "quick", progress)
+        lesson = self.lessons.quick(labels, progress, without)
+        return self._learn(lesson, "quick", progress, self.sound_tuned(labels))
 
     def learn_fully(
         self, labels: Labels, progress: Progress, without: Collection[str] = ()
     ) -> Model | None:
-        """As `learn_quick`, but from every box and at the user's effort."""
+        """As `learn_quick`, but afresh, from every box, and at the user's effort."""
         lesson = self.lessons.full(labels, progress, without)
         return self._learn(lesson, self.learners.settings.effort, progress)
 
@@ -67,12 +70,20 @@ class Models:
         lesson = Lesson(Labels(labels.classes), start.examples, is_whole=True)
         return Model(detector, lesson, start.class_ids, self.tunes)
 
-    def in_use(self, labels: Labels) -> Model | None:
+    def sound_tuned(self, labels: Labels) -> Model | None:
+        """The tuned model, unless the user has taken back much of what it has learnt."""
         tuned = self.tuned
-        is_current = tuned is not None and tuned.known == set(self.lessons.counts(labels))
-        if tuned and is_current and self.is_fresh(tuned.lesson.labels, labels):
-            return tuned
-        return self.quick
+        return tuned if tuned and self.still_holds(tuned.lesson.labels, labels) else None
+
+    def in_use(self, labels: Labels) -> Model | None:
+        """The tuned model if it has the same classes and enough of the examples."""
+        tuned, counts = self.sound_tuned(labels), self.lessons.counts(labels)
+        if tuned is None or tuned.known != set(counts):
+            return self.quick
+        is_outgrown = (
+            counts.total() > _MOST_GROWTH * self.lessons.counts(tuned.lesson.labels).total()
+        )
+        return self.quick if is_outgrown else tuned
 
     def for_photo(self, photo: str, labels: Labels) -> Model | None:
         """The model in use. But only the quick one can answer a box that has just been drawn."""
@@ -81,23 +92,23 @@ class Models:
             return model
         return self.quick
 
-    def _learn(self, lesson: Lesson, effort: Effort, progress: Progress) -> Model | None:
+    def _learn(
+        self, lesson: Lesson, effort: Effort, progress: Progress, start: Model | None = None
+    ) -> Model | None:
         if not lesson.has_objects:
             return None
-        detector = self.learners.learn(lesson.examples, effort, progress)
+        detector = self.learners.learn(lesson.examples, effort, progress, start and start.detector)
         class_ids = {name: key for key, name in lesson.labels.names.items()}
-        return Model(detector, lesson, class_ids, is_tuned=effort != "quick")
+        return Model(detector, lesson, class_ids, effort != "quick", start)
 
-    def _is_fresh(self, then: Labels, now: Labels) -> bool:
-        """Whether tuning on the labels as they were `then` is still of use."""
-        counts_then, counts_now = self.lessons.counts(then), self.lessons.counts(now)
-        lost = sum(
-            len(set(photo.objects).difference(now.photos[key].objects if key in now.photos else ()))
-            for key, photo in then.photos.items()
-            if now.photos.get(key) is not photo
-        )
-        shared, most = counts_then.total() - lost, max(counts_then.total(), counts_now.total())
-        return counts_then.keys() == counts_now.keys() and shared >= _FRESH_SHARE * most
+    def _still_holds(self, then: Labels, now: Labels) -> bool:
+        """Whether the user stands by most of the boxes that there were `then`."""
+        counts = self.lessons.counts(then)
+        lost = sum(counts[key] - then.counts[key] for key in counts if key not in now.classes)
+        for key, photo in then.photos.items():
+            if (later := now.photos.get(key)) is not photo:
+                lost += len(set(photo.objects).difference(later.objects if later else ()))
+        return counts.total() - lost >= _KEPT_SHARE * counts.total()
 
 
 def _drawn(labels: Labels, photo: str) -> set[Box]:

@@ -39,7 +39,10 @@ class Quality(NamedTuple):
 
 
 def set_aside(labels: Labels, examples: Counter[str]) -> list[str]:
-    """The done photos to judge by. They leave each class at least half of its `examples`."""
+    """The done photos to judge by, if there are enough.
+
+    They leave each class at least half of its `examples`.
+    """
     spacing = max(_SPACING, len(labels.done) // _MOST_PHOTOS)
     aside: list[str] = []
     taken: Counter[str] = Counter()
@@ -48,26 +51,25 @@ def set_aside(labels: Labels, examples: Counter[str]) -> list[str]:
         if all(2 * (taken[key] + count) <= examples[key] for key, count in own.items()):
             aside.append(photo)
             taken += own
-    return aside
+    return aside if _is_enough([labels.photos[photo] for photo in aside]) else []
 
 
-def judge(
-    tuned: Model | None, labels: Labels, models: Models, photos: Photos, progress: Progress
-) -> "Judgement | None":
-    """Judge the `tuned` model, or else the quick one. None until there is enough to judge by.
+def judge(labels: Labels, models: Models, photos: Photos, progress: Progress) -> "Judgement | None":
+    """Judge the model in use. None until there is enough to judge by.
 
     The quick model learns from all photos, so a twin stands in for it that has gone without some.
     """
-    if tuned is None:
-        unseen = set_aside(labels, models.lessons.counts(labels))
-    else:
-        unseen = [photo for photo in labels.done if photo not in tuned.lesson.photos][:_MOST_PHOTOS]
-    if not _is_enough([labels.photos[photo] for photo in unseen]):
+    model, tuned = models.in_use(labels), models.sound_tuned(labels)
+    is_quick = model is not tuned
+    unseen = set_aside(labels, models.lessons.counts(labels)) if is_quick else labels.done
+    unseen = [photo for photo in unseen if not (tuned and photo in tuned.lesson.photos)]
+    if model is None or not _is_enough([labels.photos[photo] for photo in unseen]):
         return None
-    if (model := tuned or models.learn_quick(labels, progress, without=unseen)) is None:
+    if is_quick and (model := models.learn_quick(labels, progress, without=unseen)) is None:
         return None
+    assert model is not None
     searched = []
-    for photo in unseen:
+    for photo in unseen[:_MOST_PHOTOS]:
         with suppress(InputError):
             pixels, labelled = photos.read(photo), labels.photos[photo]
             require_size(labelled.record, (pixels.shape[1], pixels.shape[0]))

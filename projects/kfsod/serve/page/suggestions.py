@@ -56,6 +56,7 @@ class Model:
         lesson: Its examples, and the labels that they were taken from.
         class_ids: By the detector's names for its classes.
         is_tuned: False for the quick effort.
+        start: The tuned model on whose weights it was learnt, if any.
         serial: Higher for a later model.
     """
 
@@ -63,12 +64,14 @@ class Model:
     lesson: Lesson
     class_ids: dict[str, str]
     is_tuned: bool
+    start: "Model | None" = None
     serial: int = field(default_factory=count().__next__)
 
     @cached_property
     def sources(self) -> set[str]:
         """The hashes of the photos that it has learnt from."""
-        return {example.source for example in self.lesson.examples}
+        own = {example.source for example in self.lesson.examples}
+        return own | self.start.sources if self.start else own
 
     @cached_property
     def known(self) -> set[str]:

@@ -17,7 +17,7 @@ from .start import Source, start_from
 
 
 class Workspace:
-    """All that stands behind the page. Its workers run within a ``with`` block.
+    """All that stands behind the page. Its workers run from `start` to the end of a ``with``.
 
     Args:
         folder: Of the photos.
@@ -44,9 +44,11 @@ class Workspace:
         self.background = Background(self.store, self.models, self.assistant, exporter, start)
 
     def __enter__(self) -> "Workspace":
+        return self
+
+    def start(self) -> None:
         self.assistant.start()
         self.background.start()
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.background.close()
