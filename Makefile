@@ -3,7 +3,8 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 SAMPLE := projects/kfsod/sample
 
-.PHONY: install demo demo-train test lint check-exports check-package check-upstream
+.PHONY: install demo label demo-train test lint
+.PHONY: check-exports check-label-studio check-package check-upstream
 
 install: $(INSTALLED)
 
@@ -14,6 +15,9 @@ $(INSTALLED): setup.cfg pyproject.toml
 
 demo: $(INSTALLED)
 	$(BIN)/kfsod detect $(SAMPLE)/examples.json $(SAMPLE)/photos --out work_dirs/demo
+
+label: $(INSTALLED)
+	$(BIN)/kfsod label $(SAMPLE)/photos --out work_dirs/label
 
 demo-train: $(INSTALLED)
 	$(BIN)/python tools/train.py configs/kfsod_demo.py --show-dir work_dirs/kfsod_demo/pictures
@@ -36,6 +40,12 @@ check-exports: $(INSTALLED)
 	work_dirs/exports/bin/pip install datumaro label-studio-sdk supervision ultralytics
 	YOLO_OFFLINE=true YOLO_CONFIG_DIR=$(CURDIR)/work_dirs/exported \
 		work_dirs/exports/bin/python tools/check_exports.py read work_dirs/exported
+
+# Asks a real Label Studio, in an environment of its own, for the predictions of `kfsod serve`.
+check-label-studio: $(INSTALLED)
+	$(PYTHON) -m venv work_dirs/label-studio
+	work_dirs/label-studio/bin/pip install label-studio
+	$(BIN)/python tools/check_label_studio.py work_dirs/label-studio/bin/label-studio
 
 # Installs a built wheel, and the last commit by its git URL, and uses each outside the checkout.
 check-package: $(INSTALLED)

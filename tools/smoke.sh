@@ -17,6 +17,7 @@ cp "$sample/images/0001.jpg" crops/starfish
 "$bin/kfsod" detect crops "$sample/images/0010.jpg" --out found
 test -s found/detections.json
 "$bin/kfsod" train local_descriptor --cfg-options train_cfg.max_iters=4
+test -s "$(package kfsod.serve.page)/static/vendor/preact.umd.js"
 
 if "$bin/python" -c "import mmcv._ext" 2>/dev/null; then
     "$bin/python" "$(package mmdet)/.mim/tools/train.py" \

@@ -44,9 +44,7 @@ def add_commands(commands: _SubParsersAction) -> None:
     model.add_argument("--model", help="a zoo name or a config (default: as for learn)")
     model.add_argument("--weights", help="for a config that is not in the zoo")
     model.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
-    model.add_argument(
-        "--effort", choices=EFFORTS, help="of tuning in the background; quick turns that off"
-    )
+    model.add_argument("--effort", choices=EFFORTS, help="of tuning in the background")
     model.add_argument("--cells", type=int, metavar="N", help="the working scale, as for learn")
     model.add_argument(
         "--no-mirror",

@@ -29,11 +29,15 @@ def is_loopback(host: str) -> bool:
     return host.lower() == "localhost"
 
 
+def too_large(max_bytes: int) -> str:
+    return f"the request is over the limit of {max_bytes // 10**6} MB"
+
+
 class Guard:
     """Refuses requests before `app` sees them. With a `token`, every request must carry it."""
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, token: str | None, max_bytes: int) -> None:
+        self._app, self._token, self._max_bytes = app, token, max_bytes
         # Browsers share cookies among a host's ports, so each server needs a name of its own.
         self._cookie = "kfsod-" + hashlib.sha256((token or "").encode()).hexdigest()[:8]
 
@@ -51,6 +55,8 @@ class Guard:
     def _own_answer(self, request: Request) -> Response | None:
         if _is_from_another_site(request):
             return _refusal(403, "requests from other websites are refused")
+        if int(request.headers.get("content-length", 0)) > self._max_bytes:
+            return _refusal(413, too_large(self._max_bytes))
         if self._token is None:
             # A website can point its own name at this computer, but cannot hide that name.
             is_local = is_loopback(_host_name(request))

@@ -10,12 +10,13 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 
 from kfsod import __version__
 from kfsod.errors import InputError
 
-from .guard import Guard, is_loopback
+from .guard import Guard, is_loopback, too_large
 
 #: The most that one request may hold. A 100-megapixel JPEG has about half of it.
 MAX_UPLOAD_BYTES = 100_000_000
@@ -32,9 +33,9 @@ def new_app(title: str, token: str | None, openapi_url: str | None = None) -> Fa
         openapi_url=openapi_url,
         docs_url=None,  # These two pages would load their scripts from the internet.
         redoc_url=None,
-        max_body_size=MAX_UPLOAD_BYTES,
     )
-    app.add_middleware(Guard, token=token)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_UPLOAD_BYTES)
+    app.add_middleware(Guard, token=token, max_bytes=MAX_UPLOAD_BYTES)
     for kind in (InputError, RequestValidationError, ClientDisconnect, 413):
         app.add_exception_handler(kind, _explain)
     return app
@@ -46,7 +47,7 @@ async def _explain(request: Request, error: Exception) -> Response:
         first = error.errors()[0]
         reason = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
     elif status == 413:
-        reason = f"the request is over the limit of {MAX_UPLOAD_BYTES // 10**6} MB"
+        reason = too_large(MAX_UPLOAD_BYTES)
     return JSONResponse(dict(detail=as_text(reason)), status)
 
 

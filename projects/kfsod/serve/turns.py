@@ -31,9 +31,8 @@ class Turns:
     @asynccontextmanager
     async def turn(self, request: Request) -> AsyncIterator[None]:
         if self._present >= MAX_WAITING:
-            async for (
-                _
-            ) in request.stream():  # A client that is cut off while sending hears nothing.
+            # A client that is cut off while sending hears nothing.
+            async for _ in request.stream():
                 pass
             reason = f"busy: {MAX_WAITING} requests are waiting; try again shortly"
             raise HTTPException(503, reason, {"Retry-After": str(_RETRY_SECONDS)})

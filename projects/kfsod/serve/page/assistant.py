@@ -1,16 +1,20 @@
 """Keeping suggestions ready: for the open photo first, then for those that come next."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import product
 from threading import Event, Lock
 from typing import NamedTuple
 
 from cachetools import LRUCache, TTLCache
 
+from kfsod.errors import InputError
+
 from . import quality
 from .label_store import LabelStore
 from .labels import Labels
-from .models import Models
+from .models import FIRST_BOX_SHARES, Models
 from .photos import Photos
 from .suggestions import Found, Model, worth_labelling
 from .worker import Interrupted, Task, Worker, explain
@@ -47,6 +51,7 @@ class Assistant(Worker):
         self._looks: TTLCache[str, Look] = TTLCache(_MOST_TABS, _TAB_SECONDS)
         self._found: LRUCache[str, Found] = LRUCache(_REMEMBERED_PHOTOS)
         self._is_warm = False
+        self._rehearsed: set[tuple[str, float]] = set()
         self._learnt: tuple[Labels, Model | None] | None = None
         self._judged: object = None
 
@@ -77,7 +82,7 @@ class Assistant(Worker):
             self.is_free.clear()
             return task
         self.is_free.set()
-        return self._judging_task(labels) or self._ranking_task(labels)
+        return self._judging_task(labels) or self._ranking_task(labels) or self._rehearsing_task()
 
     def _urgent_task(self, labels: Labels) -> Task | None:
         if not self._is_warm:
@@ -146,6 +151,20 @@ class Assistant(Worker):
         self.worth[photo] = worth, model.serial
         with self._lock:
             self._found[photo] = found
+
+    def _rehearsing_task(self) -> Task | None:
+        """Until there is a model, read the open photo ahead of the user's first box."""
+        if self._models.quick is None and self.problem is None:
+            for look, share in product(self._present_looks(), FIRST_BOX_SHARES):
+                if (look.photo, share) not in self._rehearsed:
+                    return partial(self._rehearse, look.photo, share)
+        return None
+
+    def _rehearse(self, photo: str, share: float) -> None:
+        progress = self.doing("Getting ready for your first box", self._news.is_set)
+        with suppress(InputError):  # The page says itself that a photo cannot be read.
+            self._models.rehearse(self._photos.pixels(photo), share, lambda *_: progress("", 0, 0))
+        self._rehearsed.add((photo, share))
 
     def _ranking_task(self, labels: Labels) -> Task | None:
         """Search the photo whose worth is the least known."""

@@ -88,8 +88,8 @@ class Background(Worker):
     def _needs_tuning(self, labels: Labels) -> bool:
         tuned = self._models.tuned
         if tuned and tuned is self._models.in_use(labels):
-            return self._models.tunes and tuned.lesson.labels.photos != labels.photos
-        return self._models.tunes and bool(self._models.lessons.counts(labels))
+            return tuned.lesson.labels.photos != labels.photos
+        return bool(self._models.lessons.counts(labels))
 
     def _patiently(self, title: str, gives_up: Callable[[], bool]) -> Progress:
         def waits_then_gives_up() -> bool:

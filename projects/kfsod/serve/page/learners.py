@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from kfsod.core.examples import ExampleImage
 from kfsod.core.progress import Progress
 from kfsod.core.search import LargeImages
-from kfsod.core.settings import Effort, LearningSettings
+from kfsod.core.settings import LearningSettings
 from kfsod.errors import InputError
 from kfsod.formats.class_file import LearntClasses
 
@@ -22,7 +22,7 @@ _MEMO_MEGABYTES = 1000
 
 
 class Learners:
-    """Learns at any effort. The arguments are those of `FewShotInferencer` and of its `learn`.
+    """Learns at once, or well. The arguments are those of `FewShotInferencer` and its `learn`.
 
     Attributes:
         settings: Their effort is that of tuning.
@@ -41,7 +41,7 @@ class Learners:
         self._model, self._weights, self._device = model, weights, device
         self._large_images, self._memo_megabytes = large_images, memo_megabytes
         self._memo: TokenMemo | None = None
-        self._blanks: dict[Effort, FewShotInferencer] = {}
+        self._blanks: dict[bool, FewShotInferencer] = {}
         self._loading = Lock()
 
     def follow(self, class_file: Path) -> None:
@@ -50,37 +50,53 @@ class Learners:
         self._model = self._model or stored.base.name
         self.settings = stored.settings.updated(**self._choices)
 
-    def learn(
+    def learn(self, examples: Sequence[ExampleImage], progress: Progress) -> "FewShotInferencer":
+        """As `kfsod learn` does."""
+        inferencer = self._new(at_once=False)
+        inferencer.learn(examples, mirror=self.settings.mirror, progress=progress)
+        return inferencer
+
+    def learn_at_once(
         self,
         examples: Sequence[ExampleImage],
-        effort: Effort,
         progress: Progress,
         start: "FewShotInferencer | None" = None,
     ) -> "FewShotInferencer":
-        """Learn `examples`, on top of the weights of `start` if it is given."""
-        inferencer = self._new(effort)
+        """At the quick effort with no tuning step, on top of the weights of `start` if given."""
+        inferencer = self._new(at_once=True)
         if start:
             inferencer.start_from(start)
         inferencer.learn(examples, mirror=self.settings.mirror, progress=progress)
         return inferencer
 
     def load(self, class_file: Path, progress: Progress) -> "FewShotInferencer":
-        inferencer = self._new(self.settings.effort)
+        inferencer = self._new(at_once=False)
         inferencer.load(class_file, progress)
         return inferencer
 
-    def _new(self, effort: Effort) -> "FewShotInferencer":
-        """An inferencer with no classes. Those of one effort share their untuned model."""
+    def _new(self, at_once: bool) -> "FewShotInferencer":
+        """An inferencer with no classes. Those of one kind share their untuned model."""
         with self._loading:
-            if effort not in self._blanks:
-                from kfsod.apis import FewShotInferencer
-                from kfsod.models.backbones.token_memo import TokenMemo
+            if at_once not in self._blanks:
+                self._blanks[at_once] = self._open(at_once)
+        return copy(self._blanks[at_once])
 
-                self._memo = self._memo or TokenMemo(self._memo_megabytes)
-                model = self._model, self._weights, self._device
-                choices = effort, self.settings.cells, self._large_images
-                blank = FewShotInferencer(*model, *choices, memo=self._memo)
-                if "efforts" not in blank.cfg.tuning:
-                    raise InputError(f"{self._model}: has no quick effort, which the page needs")
-                self._blanks[effort] = blank
-        return copy(self._blanks[effort])
+    def _open(self, at_once: bool) -> "FewShotInferencer":
+        from kfsod.apis import FewShotInferencer
+        from kfsod.models.backbones.token_memo import TokenMemo
+
+        self._memo = self._memo or TokenMemo(self._memo_megabytes)
+        blank = FewShotInferencer(
+            self._model,
+            self._weights,
+            self._device,
+            effort="quick" if at_once else self.settings.effort,
+            cells=self.settings.cells,
+            large_images=self._large_images,
+            memo=self._memo,
+        )
+        if "efforts" not in blank.cfg.tuning:
+            raise InputError(f"{self._model}: has no quick effort, which the page needs")
+        if at_once:
+            blank.cfg.tuning.efforts.quick.steps = 0
+        return blank

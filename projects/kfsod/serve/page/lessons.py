@@ -43,6 +43,11 @@ class Lesson:
     is_whole: bool = False
 
     @property
+    def class_ids(self) -> dict[str, str]:
+        """By the names that the examples have."""
+        return {name: key for key, name in self.labels.names.items()}
+
+    @property
     def has_objects(self) -> bool:
         return bool(count_boxes(example.record for example in self.examples).keys() - {NEGATIVE})
 

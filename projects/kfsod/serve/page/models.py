@@ -9,13 +9,15 @@ import numpy as np
 from kfsod.core.examples import compact
 from kfsod.core.labelled import LabelledImage
 from kfsod.core.progress import Progress, no_progress
-from kfsod.core.settings import Effort
 
 from .labels import Box, Labels
 from .learners import Learners
 from .lessons import Lesson, Lessons
 from .start import Start
 from .suggestions import Model
+
+#: Boxes of these shares of a photo's longer side are searched at the commonest working scales.
+FIRST_BOX_SHARES = (0.15, 0.078, 0.055)
 
 # Tuning is of no use once under this share of the boxes that it was given are still there.
 _KEPT_SHARE = 2 / 3
@@ -37,38 +39,48 @@ class Models:
         self.tuned: Model | None = None
         self.still_holds = lru_cache(maxsize=4)(self._still_holds)
 
-    @property
-    def tunes(self) -> bool:
-        return self.learners.settings.effort != "quick"
-
     def warm_up(self) -> None:
         """Load the model and use it once, so that the user's first box waits for neither."""
-        pixels = np.random.default_rng(0).integers(256, size=(96, 128, 3), dtype=np.uint8)
-        box = np.array([[32, 24, 72, 64]], np.float32)
-        record = LabelledImage(Path(), (128, 96), box, ("noise",), np.zeros(1, bool))
-        detector = self.learners.learn(compact(record, pixels), "quick", no_progress)
-        detector.find(pixels, None, no_progress)
+        noise = np.random.default_rng(0).integers(256, size=(96, 128, 3), dtype=np.uint8)
+        self.rehearse(noise, FIRST_BOX_SHARES[0], no_progress)
+
+    def rehearse(self, pixels: np.ndarray, share: float, progress: Progress) -> None:
+        """Search a photo for a made-up square of this `share` of its longer side.
+
+        The backbone's work is kept, and a real box of about that size then needs little more.
+        """
+        height, width = pixels.shape[:2]
+        side = max(1, min(share * max(width, height), width, height))
+        box = np.array([[0, 0, side, side]], np.float32)
+        record = LabelledImage(Path(), (width, height), box, ("anything",), np.zeros(1, bool))
+        self.learners.learn_at_once(compact(record, pixels), progress).find(pixels, 1, progress)
 
     def learn_quick(
         self, labels: Labels, progress: Progress, without: Collection[str] = ()
     ) -> Model | None:
         """None if there is no object to learn from."""
-        lesson = self.lessons.quick(labels, progress, without)
-        return self._learn(lesson, "quick", progress, self.sound_tuned(labels))
+        lesson, start = self.lessons.quick(labels, progress, without), self.sound_tuned(labels)
+        if not lesson.has_objects:
+            return None
+        detector = self.learners.learn_at_once(lesson.examples, progress, start and start.detector)
+        return Model(detector, lesson, lesson.class_ids, is_tuned=False, start=start)
 
     def learn_fully(
         self, labels: Labels, progress: Progress, without: Collection[str] = ()
     ) -> Model | None:
         """As `learn_quick`, but afresh, from every box, and at the user's effort."""
         lesson = self.lessons.full(labels, progress, without)
-        return self._learn(lesson, self.learners.settings.effort, progress)
+        if not lesson.has_objects:
+            return None
+        detector = self.learners.learn(lesson.examples, progress)
+        return Model(detector, lesson, lesson.class_ids, is_tuned=True)
 
     def load(self, start: Start, labels: Labels, progress: Progress) -> Model:
         """The model of the class file that the page started from, which knows no other label."""
         assert start.class_file is not None
         detector = self.learners.load(start.class_file, progress)
         lesson = Lesson(Labels(labels.classes), start.examples, is_whole=True)
-        return Model(detector, lesson, start.class_ids, self.tunes)
+        return Model(detector, lesson, start.class_ids, is_tuned=True)
 
     def sound_tuned(self, labels: Labels) -> Model | None:
         """The tuned model, unless the user has taken back much of what it has learnt."""
@@ -91,15 +103,6 @@ class Models:
         if model and _drawn(labels, photo) <= _drawn(model.lesson.labels, photo):
             return model
         return self.quick
-
-    def _learn(
-        self, lesson: Lesson, effort: Effort, progress: Progress, start: Model | None = None
-    ) -> Model | None:
-        if not lesson.has_objects:
-            return None
-        detector = self.learners.learn(lesson.examples, effort, progress, start and start.detector)
-        class_ids = {name: key for key, name in lesson.labels.names.items()}
-        return Model(detector, lesson, class_ids, effort != "quick", start)
 
     def _still_holds(self, then: Labels, now: Labels) -> bool:
         """Whether the user stands by most of the boxes that there were `then`."""

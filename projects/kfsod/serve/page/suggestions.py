@@ -55,7 +55,7 @@ class Model:
         detector: It does not change any more.
         lesson: Its examples, and the labels that they were taken from.
         class_ids: By the detector's names for its classes.
-        is_tuned: False for the quick effort.
+        is_tuned: False for one that was learnt at once.
         start: The tuned model on whose weights it was learnt, if any.
         serial: Higher for a later model.
     """

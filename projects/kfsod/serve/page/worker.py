@@ -93,6 +93,11 @@ class Worker(ABC):
             except Interrupted:
                 continue
             except Exception as error:
-                self.problem = explain(error)
+                self._report(explain(error))
             self.activity = None
             self._news.wait(_NAP_SECONDS)
+
+    def _report(self, problem: str) -> None:
+        if problem != self.problem:
+            logger.warning("%s", problem)
+        self.problem = problem
