@@ -30,8 +30,9 @@ INTERFACE = """<View><Image name="image" value="$image"/>
 <Label value="fish"/><Label value="jellyfish"/><Label value="starfish"/>
 </RectangleLabels></View>"""
 STUDIO_SETTINGS = dict(
-    # By default, Label Studio connects to no backend on its own computer.
-    ML_BLOCK_LOCAL_IP="false",
+    # By default, Label Studio connects to no private address. This allows its own computer's.
+    USE_DEFAULT_BANNED_SUBNETS="false",
+    USER_ADDITIONAL_BANNED_SUBNETS="10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,169.254.0.0/16",
     # It reports to nobody.
     COLLECT_ANALYTICS="false",
     LATEST_VERSION_CHECK="false",

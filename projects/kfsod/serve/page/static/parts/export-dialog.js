@@ -67,12 +67,10 @@ function Choices({ order, setOrder }) {
 
 function Outcome({ path, files, photos, counts, left_out: leftOut }) {
   const totals = Object.entries(counts).map(([name, count]) => `${name} ${number(count)}`);
+  const news = photos ? `${plural(photos, "photo")} exported` : "Saved";
   return html`
     <div class="outcome" role="status">
-      <p>
-        <strong>${photos ? `${plural(photos, "photo")} exported` : "Saved"}</strong> to
-        <code>${path}</code>
-      </p>
+      <p><strong>${news}</strong> to <code>${path}</code></p>
       ${totals.length > 0 && html`<p class="note">${totals.join(" · ")}</p>`}
       ${
         leftOut.length > 0 &&

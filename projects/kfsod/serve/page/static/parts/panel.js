@@ -26,12 +26,10 @@ function advice() {
 
 function Threshold() {
   const isLearnt = state.threshold === null;
+  const value = isLearnt ? "as learnt" : percent(100 * state.threshold);
   return html`
     <div class="heading threshold">
-      <label for="threshold"
-        >Threshold
-        <span class="note">${isLearnt ? "as learnt" : percent(100 * state.threshold)}</span></label
-      >
+      <label for="threshold">Threshold <span class="note">${value}</span></label>
       ${!isLearnt && html`<button class="link" onClick=${() => setThreshold(null)}>Reset</button>`}
     </div>
     <input
@@ -88,8 +86,7 @@ function Quality({ photos, objects, recall, precision }) {
       </p>
     </div>
     <p class="note">
-      On ${plural(photos, "done photo")} that it did not learn from, with
-      ${plural(objects, "object")}.
+      On ${plural(objects, "object")} in ${plural(photos, "done photo")} that it did not learn from.
     </p>
   `;
 }
