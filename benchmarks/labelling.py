@@ -37,11 +37,14 @@ RIGHT_IOU, LOOSE_IOU = 0.5, 0.1
 # While so many objects of a class are missed, and it has under so many examples, the user draws
 # one and looks again.
 MANY_MISSED, FEW_EXAMPLES = 3, 4
+# The user moves the slider to one of these thresholds, where that saves at least so many actions.
+THRESHOLDS, WORTH_SLIDING = (0.1, 0.2, 0.35, 0.5, 0.7), 3
 # Between two photos, the page has the time to rank so many others.
 RANKED_PER_PHOTO = 2
 MEMO_MEGABYTES = 4000
 ORDERS = ["random", "offered"]
 CORRECTIONS = ("draw", "reject", "rename", "move")
+ACTIONS = (*CORRECTIONS, "slide")
 
 
 class Review(NamedTuple):
@@ -53,18 +56,18 @@ class Review(NamedTuple):
     rename: list[Box]
     move: list[Box]
 
+    @property
+    def cost(self) -> int:
+        return sum(len(getattr(self, kind)) for kind in CORRECTIONS)
+
 
 def review(shown: Sequence[Suggestion], truths: Sequence[Box]) -> Review:
     """Give each object to one suggestion at most, starting with those that need no action."""
     ious = box_ious(corners_of(shown), corners_of(truths))
-    same = np.array([one.class_id for one in shown], str)[:, None] == np.array(
-        [box.class_id for box in truths], str
-    )
-    result, spare, missed = (
-        Review([], [], [], [], []),
-        set(range(len(shown))),
-        set(range(len(truths))),
-    )
+    suggested_classes = np.array([one.class_id for one in shown], str)
+    same = suggested_classes[:, None] == np.array([box.class_id for box in truths], str)
+    result = Review([], [], [], [], [])
+    spare, missed = set(range(len(shown))), set(range(len(truths)))
     for boxes, fits in [
         (result.keep, same & (ious >= RIGHT_IOU)),
         (result.rename, ious >= RIGHT_IOU),
@@ -91,6 +94,7 @@ class User:
     def __init__(self, workspace: Workspace, pool: Sequence[LabelledImage]) -> None:
         self.workspace, self.models = workspace, workspace.models
         self.actions: Counter[str] = Counter()
+        self.threshold: float | None = None
         self.worth: dict[str, tuple[float, int]] = {}
         names = sorted({name for record in pool for name in record.names})
         classes = {name: ObjectClass(token_hex(8), name, at) for at, name in enumerate(names)}
@@ -103,8 +107,8 @@ class User:
             for record in pool
         }
 
-    def label_all(self, order: str, seed: int, tune_at: Sequence[int]) -> None:
-        waiting = random.Random(seed).sample(list(self.truths), len(self.truths))
+    def label_all(self, order: str, tune_at: Sequence[int]) -> None:
+        waiting = list(self.truths)
         while waiting:
             photo = self.most_worth(waiting) if order == "offered" else waiting[0]
             waiting.remove(photo)
@@ -126,27 +130,34 @@ class User:
 
     def label(self, photo: str) -> None:
         truths = list(self.truths[photo])
-        needs = review(self.shown(photo), truths)
+        needs = self.look_at(photo, truths)
         while box := self.worth_drawing_first(needs.draw):
             truths.remove(box)
             self.actions["draw"] += 1
             self.workspace.edit(Edit(photos={photo: PhotoEdit([box])}))
-            needs = review(self.shown(photo), truths)
+            needs = self.look_at(photo, truths)
         self.actions.update({kind: len(getattr(needs, kind)) for kind in CORRECTIONS}, finish=1)
         boxes = [box for of_kind in needs for box in of_kind]
         self.workspace.edit(Edit(photos={photo: PhotoEdit(boxes, done=True)}))
 
     def worth_drawing_first(self, missed: Sequence[Box]) -> Box | None:
-        examples, counts = (
-            self.workspace.store.labels.counts,
-            Counter(box.class_id for box in missed),
-        )
+        examples = self.workspace.store.labels.counts
+        counts = Counter(box.class_id for box in missed)
         rare = (box for box in missed if examples[box.class_id] < FEW_EXAMPLES)
         return next((box for box in rare if counts[box.class_id] >= MANY_MISSED), None)
 
-    def shown(self, photo: str) -> list[Suggestion]:
-        labelled = self.workspace.store.labels.photos.get(photo)
-        return [one for one in unanswered(self.search(photo), labelled) if one.reaches(None)]
+    def look_at(self, photo: str, truths: Sequence[Box]) -> Review:
+        """What the photo needs, after any move of the slider. That stays for the next photos."""
+        found = unanswered(self.search(photo), self.workspace.store.labels.photos.get(photo))
+        needs = {
+            threshold: review([one for one in found if one.reaches(threshold)], truths)
+            for threshold in (self.threshold, *THRESHOLDS)
+        }
+        best = min(needs, key=lambda threshold: needs[threshold].cost)
+        if needs[self.threshold].cost - needs[best].cost >= WORTH_SLIDING:
+            self.threshold = best
+            self.actions["slide"] += 1
+        return needs[self.threshold]
 
     def search(self, photo: str) -> list[Suggestion]:
         """The quick model is learnt only when needed, which saves time and changes nothing."""
@@ -161,11 +172,12 @@ class User:
         return found.suggestions
 
 
-def play(task: Path, order: str, seed: int, tune_at: Sequence[int], learners: Learners) -> dict:
+def play(task: Path, order: str, seed: int, args: argparse.Namespace, learners: Learners) -> dict:
     pool, start = read_labels(task / "pool.json"), process_time()
+    pool = random.Random(seed).sample(pool, len(pool))[: args.photos]
     with TemporaryDirectory() as out, Workspace(task, Path(out), [], learners) as workspace:
         user = User(workspace, pool)
-        user.label_all(order, seed, tune_at)
+        user.label_all(order, args.tune_at)
     boxes = sum(len(record.usable()) for record in pool)
     return dict(user.actions, boxes=boxes, seconds=process_time() - start)
 
@@ -174,15 +186,16 @@ def row(title: str, runs: Sequence[dict]) -> list[object]:
     total: Counter[str] = Counter()
     for run in runs:
         total.update(run)
-    corrections = sum(total[kind] for kind in CORRECTIONS)
-    shares = (actions / total["boxes"] for actions in (corrections, corrections + total["finish"]))
-    counts = (total[key] for key in ("boxes", *CORRECTIONS, "finish"))
+    actions = sum(total[kind] for kind in ACTIONS)
+    shares = actions / total["boxes"], (actions + total["finish"]) / total["boxes"]
+    counts = (total[key] for key in ("finish", "boxes", *ACTIONS))
     return [title, *counts, *(f"{share:.0%}" for share in shares), f"{total['seconds']:.0f}"]
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path, nargs="+")
+    parser.add_argument("--photos", type=int, help="only so many of each pool (default: all)")
     parser.add_argument("--orders", nargs="+", choices=ORDERS, default=ORDERS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--tune-at", type=int, nargs="*", default=[20, 100], metavar="ACTIONS")
@@ -194,20 +207,13 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     learners, runs = Learners(memo_megabytes=MEMO_MEGABYTES), defaultdict(list)
     for task, seed, order in product(args.tasks, args.seeds, args.orders):
-        file = args.out / f"{task.name}_{order}_{seed}_{'-'.join(map(str, args.tune_at))}.json"
+        facts = task.name, order, seed, args.photos or "all", *args.tune_at
+        file = args.out / f"{'_'.join(map(str, facts))}.json"
         if not file.exists():
-            file.write_text(json.dumps(play(task, order, seed, args.tune_at, learners)))
+            file.write_text(json.dumps(play(task, order, seed, args, learners)))
         runs[order, task].append(json.loads(file.read_text()))
     for order in args.orders:
-        head = [
-            f"{order} order",
-            "boxes",
-            *CORRECTIONS,
-            "finish",
-            "corrections",
-            "all actions",
-            "CPU s",
-        ]
+        head = [f"{order} order", "photos", "boxes", *ACTIONS, "share", "with Enter", "CPU s"]
         rows = [row(task.name, runs[order, task]) for task in args.tasks]
         together = row("together", [run for task in args.tasks for run in runs[order, task]])
         print(table([head, *rows, together]), end="\n\n")

@@ -18,6 +18,7 @@ from kfsod.serve.page import background, worker
 from kfsod.serve.page.app import page_app
 from kfsod.serve.page.learners import Learners
 from kfsod.serve.page.photos import photo_id
+from kfsod.serve.page.quality import set_aside
 from kfsod.serve.page.start import Source
 from kfsod.serve.page.views import workspace_key
 from kfsod.serve.page.workspace import Workspace
@@ -196,7 +197,7 @@ def test_only_images_inside_the_folder_are_served(photos, tmp_path):
 
 def test_quality_comes_only_from_done_photos_that_were_not_learnt(tab, tunes_at_once):
     truth = [(corners, "r") for corners in (*RED, SMALL_RED)] + [(BLUE[0], "b")]
-    for number in range(6):
+    for number in range(5):
         assert tab.state()["work"]["quality"] is None
         tab.edit(number, put=[box(*one) for one in truth], done=True)
     quality = eventually(
@@ -206,8 +207,16 @@ def test_quality_comes_only_from_done_photos_that_were_not_learnt(tab, tunes_at_
     assert quality["recall"] == quality["precision"] == pytest.approx(100 * 5 / 6)
     assert tab.state(threshold=0.1)["work"]["quality"]["recall"] == 100
     learnt = {one.record.path.name for one in tab.workspace.models.tuned.detector.examples}
-    assert len(learnt) <= 5
+    assert len(learnt) <= 3
     assert "1.png" not in learnt
+
+
+def test_the_only_examples_of_a_class_are_never_set_aside(tab):
+    for number in range(6):
+        rare = [box(BLUE[0], "b")] if number == 1 else []
+        tab.edit(number, put=[*map(box, (*RED, SMALL_RED)), *rare], done=True)
+    labels = tab.workspace.store.labels
+    assert set_aside(labels, labels.counts) == [photo_id("5.png"), photo_id("0.png")]
 
 
 def test_suggestions_go_on_while_it_tunes_and_then_it_takes_the_tuned_model(tab, tunes_at_once):

@@ -18,6 +18,8 @@ class InputError(ValueError):
 
 def explain_import_error(error: ImportError) -> str:
     """The remedy for a failed import. An error that has none is raised again."""
+    if error.name in ("kfsod.apis", "kfsod.serve.page"):
+        return _FULL
     if (package := (error.name or "").partition(".")[0]) in _LEFT_OUT_OF_LIGHT:
         return f"this needs {package}, which is not installed. {_LEFT_OUT_OF_LIGHT[package]}"
     if "libGL" not in str(error) and "libgthread" not in str(error):

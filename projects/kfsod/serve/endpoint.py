@@ -122,7 +122,8 @@ def _answer(detector: Detector, content: bytes, score_thr: float | None) -> Answ
     pixels = decode_image(content, "the upload")
     found, _, remark = detector.find(pixels, score_thr, no_progress)
     names = [detector.classes[label] for label in found.labels.tolist()]
-    rows = zip(names, found.scores.tolist(), found.boxes.tolist(), strict=True)
+    scores, boxes = found.scores.astype(float).round(4), found.boxes.astype(float).round(2)
+    rows = zip(names, scores.tolist(), boxes.tolist(), strict=True)
     return Answer(
         width=pixels.shape[1],
         height=pixels.shape[0],

@@ -62,7 +62,8 @@ class Models:
         lesson, start = self.lessons.quick(labels, progress, without), self.sound_tuned(labels)
         if not lesson.has_objects:
             return None
-        detector = self.learners.learn_at_once(lesson.examples, progress, start and start.detector)
+        tuned = start.detector if start else None
+        detector = self.learners.learn_at_once(lesson.examples, progress, tuned)
         return Model(detector, lesson, lesson.class_ids, is_tuned=False, start=start)
 
     def learn_fully(

@@ -1,7 +1,7 @@
 """How good a model is, judged on done photos that it has not learnt from."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ _MOST_PHOTOS = 20
 
 # Of the done photos, one in so many is set aside, starting with the second.
 _SPACING = 4
+# Others stand in until this share of the done photos is set aside.
+_LARGEST_SHARE = 0.4
 
 
 class Quality(NamedTuple):
@@ -41,17 +43,23 @@ class Quality(NamedTuple):
 def set_aside(labels: Labels, examples: Counter[str]) -> list[str]:
     """The done photos to judge by, if there are enough.
 
-    They leave each class at least half of its `examples`.
+    They leave each class at least half of its `examples`. If those whose turn it is are too few
+    for that, others stand in.
     """
     spacing = max(_SPACING, len(labels.done) // _MOST_PHOTOS)
-    aside: list[str] = []
+    in_turn = labels.done[1::spacing][:_MOST_PHOTOS]
+    others = [key for key in labels.done if key not in in_turn and labels.photos[key].objects]
+    aside: dict[str, PhotoLabels] = {}
     taken: Counter[str] = Counter()
-    for photo in labels.done[1::spacing][:_MOST_PHOTOS]:
-        own = Counter(str(box.class_id) for box in labels.photos[photo].objects)
-        if all(2 * (taken[key] + count) <= examples[key] for key, count in own.items()):
-            aside.append(photo)
+    for key in [*in_turn, *others]:
+        is_full = _is_enough(aside.values()) or len(aside) + 1 > _LARGEST_SHARE * len(labels.done)
+        if key not in in_turn and is_full:
+            break
+        own = Counter(str(box.class_id) for box in labels.photos[key].objects)
+        if all(2 * (taken[name] + count) <= examples[name] for name, count in own.items()):
+            aside[key] = labels.photos[key]
             taken += own
-    return aside if _is_enough([labels.photos[photo] for photo in aside]) else []
+    return list(aside) if _is_enough(aside.values()) else []
 
 
 def judge(labels: Labels, models: Models, photos: Photos, progress: Progress) -> "Judgement | None":
@@ -78,7 +86,7 @@ def judge(labels: Labels, models: Models, photos: Photos, progress: Progress) ->
     return Judgement(model, searched) if _is_enough([one for one, _ in searched]) else None
 
 
-def _is_enough(photos: Sequence[PhotoLabels]) -> bool:
+def _is_enough(photos: Collection[PhotoLabels]) -> bool:
     objects = sum(len(photo.objects) for photo in photos)
     return len(photos) >= _FEWEST_PHOTOS and objects >= _FEWEST_OBJECTS
 
