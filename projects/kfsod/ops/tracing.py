@@ -3,6 +3,8 @@
 import io
 import warnings
 from collections.abc import Callable, Mapping
+from importlib.util import find_spec
+from inspect import signature
 from typing import Any
 
 import torch
@@ -13,6 +15,12 @@ from kfsod.onnx_session import INPUT
 _OPSET = 18
 # The image that a function is traced on, in cells. The graph takes any size.
 _TRACED_CELLS = (11, 13)
+
+
+def can_trace() -> bool:
+    """Whether ONNX and its runtime are installed, beside a torch that is recent enough."""
+    installed = find_spec("onnx") and find_spec("onnxruntime")
+    return bool(installed) and "dynamo" in signature(torch.onnx.export).parameters
 
 
 class _Graph(nn.Module):
