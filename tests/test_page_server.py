@@ -269,14 +269,15 @@ def test_a_model_that_cannot_load_is_reported_and_drawing_goes_on(photos):
 
 def test_the_real_model_suggests_saves_and_starts_from_its_class_file(tmp_path):
     photos = write_photos(tmp_path / "photos", 1)
-    with opened(photos, learners=Learners(effort="quick", cells=16)) as tab:
+    learners = Learners(effort="quick", cells=16)
+    with opened(photos, learners=learners) as tab:
         tab.edit(0, put=[box(RED[0])])
         centres = np.array(list(tab.suggested(0))).reshape(-1, 2, 2).mean(axis=1)
         assert np.abs(centres - (145, 45)).max(axis=1).min() < 10
         file = Path(tab.export(kind="classes")["path"])
     assert LearntClasses.load(file).classes.names == ("r",)
     others = write_photos(tmp_path / "others", 1)
-    with opened(others, Source(file), learners=Learners()) as tab:
+    with opened(others, Source(file), learners=learners) as tab:
         eventually(lambda: tab.state()["work"]["model"] == "tuned")
         assert [one["examples"] for one in tab.state()["labels"]["classes"]] == [1]
         assert tab.suggested(0)

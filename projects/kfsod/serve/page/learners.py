@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 # Holds the views of one tuning and of the quick model, and the tiles of the latest photos.
 _MEMO_MEGABYTES = 1000
+# What the quick effort leaves out to answer each edit. With no focus, a photo's tiles stay the
+# same from one model to the next, so the backbone reads them only once.
+_AT_ONCE = dict(steps=0, thresholds=dict(views=8), focus=dict(examples=0, heat=0.0))
 
 
 class Learners:
@@ -98,5 +101,5 @@ class Learners:
         if "efforts" not in blank.cfg.tuning:
             raise InputError(f"{self._model}: has no quick effort, which the page needs")
         if at_once:
-            blank.cfg.tuning.efforts.quick.steps = 0
+            blank.cfg.merge_from_dict({"tuning.efforts.quick": _AT_ONCE})
         return blank

@@ -17,7 +17,7 @@ from .start import Start
 from .suggestions import Model
 
 #: Boxes of these shares of a photo's longer side are searched at the commonest working scales.
-FIRST_BOX_SHARES = (0.15, 0.078, 0.055)
+FIRST_BOX_SHARES = (0.25, 0.12, 0.078, 0.055)
 
 # Tuning is of no use once under this share of the boxes that it was given are still there.
 _KEPT_SHARE = 2 / 3
