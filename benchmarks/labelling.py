@@ -1,8 +1,8 @@
 """The actions that it takes to label a set with `kfsod label`, against drawing every box.
 
-A simulated user corrects each offered photo from the true labels. Each task is a folder with a
-COCO file ``pool.json``. The page's own labels, models and suggestions are used, without a browser.
-To keep it affordable, it tunes only at a few moments, where the page tunes all the time.
+A simulated user corrects each photo from the true labels, in a random order. Each task is a folder
+with a COCO file ``pool.json``. The page's own labels, models and suggestions are used, without a
+browser. To stay affordable, it tunes only at a few moments, where the page tunes all the time.
 """
 
 import argparse
@@ -29,7 +29,7 @@ from kfsod.serve.page.labels import Box, ObjectClass, corners_of
 from kfsod.serve.page.learners import Learners
 from kfsod.serve.page.photos import photo_id
 from kfsod.serve.page.quality import set_aside
-from kfsod.serve.page.suggestions import Suggestion, unanswered, worth_labelling
+from kfsod.serve.page.suggestions import Suggestion, unanswered
 from kfsod.serve.page.workspace import Workspace
 
 # A suggestion is good enough from this overlap with its object, and can be dragged there from that.
@@ -39,10 +39,7 @@ RIGHT_IOU, LOOSE_IOU = 0.5, 0.1
 MANY_MISSED, FEW_EXAMPLES = 3, 4
 # The user moves the slider to one of these thresholds, where that saves at least so many actions.
 THRESHOLDS, WORTH_SLIDING = (0.1, 0.2, 0.35, 0.5, 0.7), 3
-# Between two photos, the page has the time to rank so many others.
-RANKED_PER_PHOTO = 2
 MEMO_MEGABYTES = 4000
-ORDERS = ["random", "offered"]
 CORRECTIONS = ("draw", "reject", "rename", "move")
 ACTIONS = (*CORRECTIONS, "slide")
 
@@ -95,7 +92,6 @@ class User:
         self.workspace, self.models = workspace, workspace.models
         self.actions: Counter[str] = Counter()
         self.threshold: float | None = None
-        self.worth: dict[str, tuple[float, int]] = {}
         names = sorted({name for record in pool for name in record.names})
         classes = {name: ObjectClass(token_hex(8), name, at) for at, name in enumerate(names)}
         workspace.edit(Edit(list(classes.values())))
@@ -107,26 +103,15 @@ class User:
             for record in pool
         }
 
-    def label_all(self, order: str, tune_at: Sequence[int]) -> None:
-        waiting = list(self.truths)
-        while waiting:
-            photo = self.most_worth(waiting) if order == "offered" else waiting[0]
-            waiting.remove(photo)
+    def label_all(self, tune_at: Sequence[int]) -> None:
+        for number, photo in enumerate(self.truths, start=1):
             before = self.actions.total()
             self.label(photo)
-            if waiting and any(before < moment <= self.actions.total() for moment in tune_at):
+            is_due = any(before < moment <= self.actions.total() for moment in tune_at)
+            if is_due and number < len(self.truths):
                 labels = self.workspace.store.labels
                 aside = set_aside(labels, self.models.lessons.counts(labels))
                 self.models.tuned = self.models.learn_fully(labels, no_progress, aside)
-
-    def most_worth(self, waiting: list[str]) -> str:
-        """As the page does, rank the photos whose worth is the least known."""
-        if not self.workspace.store.labels.counts:
-            return waiting[0]
-        by_age = sorted(waiting, key=lambda photo: self.worth.get(photo, (0, -1))[1])
-        for photo in by_age[: RANKED_PER_PHOTO if by_age[0] in self.worth else None]:
-            self.search(photo)
-        return max(waiting, key=lambda photo: self.worth[photo][0])
 
     def label(self, photo: str) -> None:
         truths = list(self.truths[photo])
@@ -167,17 +152,15 @@ class User:
             models.quick = models.learn_quick(labels, no_progress)
         if (model := models.for_photo(photo, labels)) is None:
             return []
-        found = model.suggest(self.workspace.photos.pixels(photo), no_progress)
-        self.worth[photo] = worth_labelling(found.suggestions), found.serial
-        return found.suggestions
+        return model.suggest(self.workspace.photos.pixels(photo), no_progress).suggestions
 
 
-def play(task: Path, order: str, seed: int, args: argparse.Namespace, learners: Learners) -> dict:
+def play(task: Path, seed: int, args: argparse.Namespace, learners: Learners) -> dict:
     pool, start = read_labels(task / "pool.json"), process_time()
     pool = random.Random(seed).sample(pool, len(pool))[: args.photos]
     with TemporaryDirectory() as out, Workspace(task, Path(out), [], learners) as workspace:
         user = User(workspace, pool)
-        user.label_all(order, args.tune_at)
+        user.label_all(args.tune_at)
     boxes = sum(len(record.usable()) for record in pool)
     return dict(user.actions, boxes=boxes, seconds=process_time() - start)
 
@@ -196,7 +179,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path, nargs="+")
     parser.add_argument("--photos", type=int, help="only so many of each pool (default: all)")
-    parser.add_argument("--orders", nargs="+", choices=ORDERS, default=ORDERS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--tune-at", type=int, nargs="*", default=[20, 100], metavar="ACTIONS")
     parser.add_argument(
@@ -206,17 +188,16 @@ def main(argv: Sequence[str] | None = None) -> None:
     args.out.mkdir(parents=True, exist_ok=True)
 
     learners, runs = Learners(memo_megabytes=MEMO_MEGABYTES), defaultdict(list)
-    for task, seed, order in product(args.tasks, args.seeds, args.orders):
-        facts = task.name, order, seed, args.photos or "all", *args.tune_at
+    for task, seed in product(args.tasks, args.seeds):
+        facts = task.name, seed, args.photos or "all", *args.tune_at
         file = args.out / f"{'_'.join(map(str, facts))}.json"
         if not file.exists():
-            file.write_text(json.dumps(play(task, order, seed, args, learners)))
-        runs[order, task].append(json.loads(file.read_text()))
-    for order in args.orders:
-        head = [f"{order} order", "photos", "boxes", *ACTIONS, "share", "with Enter", "CPU s"]
-        rows = [row(task.name, runs[order, task]) for task in args.tasks]
-        together = row("together", [run for task in args.tasks for run in runs[order, task]])
-        print(table([head, *rows, together]), end="\n\n")
+            file.write_text(json.dumps(play(task, seed, args, learners)))
+        runs[task].append(json.loads(file.read_text()))
+    head = ["task", "photos", "boxes", *ACTIONS, "share", "with Enter", "CPU s"]
+    rows = [row(task.name, runs[task]) for task in args.tasks]
+    together = row("together", [run for own in runs.values() for run in own])
+    print(table([head, *rows, together]))
 
 
 if __name__ == "__main__":

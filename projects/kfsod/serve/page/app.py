@@ -36,7 +36,6 @@ class Question(BaseModel):
     tab: str
     photo: str
     ahead: list[str] = Field([], max_length=_MOST_AHEAD)
-    ranks: bool = False
     threshold: float | None = Field(None, ge=0, le=1)
     known_revision: int | None = None
     known_stamp: str | None = None
@@ -75,7 +74,7 @@ def _label_routes(workspace: Workspace) -> APIRouter:
         photo, labels = question.photo, workspace.store.labels
         if not all(one in workspace.photos for one in (photo, *question.ahead)):
             raise HTTPException(409, "the folder's photos have changed; reload the page")
-        workspace.assistant.attend(question.tab, Look(photo, question.ahead, question.ranks))
+        workspace.assistant.attend(question.tab, Look(photo, question.ahead))
         # In this order, no part is older than what an earlier part says of it.
         answer: views.View = dict(
             work=views.work_view(workspace, labels, photo, question.threshold)
@@ -95,10 +94,6 @@ def _label_routes(workspace: Workspace) -> APIRouter:
             reason = f"{workspace.store.file.name} cannot be saved: {error.strerror or error}"
             raise HTTPException(507, reason) from error
         return _Json(dict(revision=labels.revision, undo=asdict(undo)))
-
-    @router.get("/ranking")
-    def ranking() -> Response:
-        return _Json(workspace.assistant.ranking())
 
     return router
 

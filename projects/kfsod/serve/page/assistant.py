@@ -16,7 +16,7 @@ from .label_store import LabelStore
 from .labels import Labels
 from .models import FIRST_BOX_SHARES, Models
 from .photos import Photos
-from .suggestions import Found, Model, worth_labelling
+from .suggestions import Found, Model
 from .worker import Interrupted, Task, Worker, explain
 
 # A tab that has not asked for so many seconds is taken to be closed.
@@ -25,20 +25,18 @@ _REMEMBERED_PHOTOS = 200
 
 
 class Look(NamedTuple):
-    """What one tab shows, which photos it will show next, and whether it wants them ranked."""
+    """What one tab shows, and which photos it will show next."""
 
     photo: str
     ahead: Sequence[str] = ()
-    ranks: bool = False
 
 
 class Assistant(Worker):
-    """Learns the quick model and searches photos. In its spare time it judges and ranks.
+    """Learns the quick model and searches photos. In its spare time it judges the model.
 
     Attributes:
         is_free: Set while the user waits for nothing. Slower work pauses until it is.
         judgement: Of the model in use, once there is enough to judge by.
-        worth: For each photo that has been searched, `worth_labelling` and its model's serial.
     """
 
     def __init__(self, photos: Photos, store: LabelStore, models: Models) -> None:
@@ -46,7 +44,6 @@ class Assistant(Worker):
         self._photos, self._store, self._models = photos, store, models
         self.is_free = Event()
         self.judgement: quality.Judgement | None = None
-        self.worth: dict[str, tuple[float, int]] = {}
         self._lock = Lock()
         self._looks: TTLCache[str, Look] = TTLCache(_MOST_TABS, _TAB_SECONDS)
         self._found: LRUCache[str, Found] = LRUCache(_REMEMBERED_PHOTOS)
@@ -71,18 +68,13 @@ class Assistant(Worker):
         """Whether no other suggestions for a photo will come, until the next edit or tuning."""
         return self._has_learnt(labels) and not self._is_stale(photo, labels)
 
-    def ranking(self) -> list[str]:
-        """The photos that have been searched and are not done, the most worth labelling first."""
-        done, worth = set(self._store.labels.done), dict(self.worth)
-        return sorted(worth.keys() - done, key=lambda photo: (-worth[photo][0], photo))
-
     def next_task(self) -> Task | None:
         labels = self._store.labels
         if task := self._urgent_task(labels):
             self.is_free.clear()
             return task
         self.is_free.set()
-        return self._judging_task(labels) or self._ranking_task(labels) or self._rehearsing_task()
+        return self._judging_task(labels) or self._rehearsing_task()
 
     def _urgent_task(self, labels: Labels) -> Task | None:
         if not self._is_warm:
@@ -143,12 +135,10 @@ class Assistant(Worker):
         progress = self.doing(title, gives_up)
         try:
             found = model.suggest(self._photos.pixels(photo), progress)
-            worth = worth_labelling(found.suggestions)
         except Interrupted:
             raise
         except Exception as error:
-            found, worth = Found([], model.serial, f"could not be searched: {explain(error)}"), -1
-        self.worth[photo] = worth, model.serial
+            found = Found([], model.serial, f"could not be searched: {explain(error)}")
         with self._lock:
             self._found[photo] = found
 
@@ -165,18 +155,6 @@ class Assistant(Worker):
         with suppress(InputError):  # The page says itself that a photo cannot be read.
             self._models.rehearse(self._photos.pixels(photo), share, lambda *_: progress("", 0, 0))
         self._rehearsed.add((photo, share))
-
-    def _ranking_task(self, labels: Labels) -> Task | None:
-        """Search the photo whose worth is the least known."""
-        model = self._models.in_use(labels)
-        if model is None or not any(look.ranks for look in self._present_looks()):
-            return None
-        waiting = [photo for photo in self._photos if photo not in labels.photos]
-        serials = {photo: self.worth.get(photo, (0, -1))[1] for photo in waiting}
-        photo = min(serials, key=serials.__getitem__, default=None)
-        if photo is None or serials[photo] == model.serial:
-            return None
-        return partial(self._search, photo, labels, "Ranking photos", self._news.is_set)
 
     def _judging_task(self, labels: Labels) -> Task | None:
         """Boxes in photos that are not done change too little to judge again for each."""

@@ -117,13 +117,3 @@ def unanswered(suggestions: list[Suggestion], photo: PhotoLabels | None) -> list
     is_repeat = same_class & ((ious > _LOOSE_IOU) | (shares_inside(own, boxes) > _PART_SHARE))
     is_answered = ((ious > _ANSWERED_IOU) | is_repeat).any(axis=1)
     return [one for one, answered in zip(left, is_answered, strict=True) if not answered]
-
-
-def worth_labelling(suggestions: list[Suggestion]) -> float:
-    """From 0 to 1: how unsure the model is of a photo, for each object that it suspects there.
-
-    Photos of something new come first. Those with many sure objects come last, when the model is
-    at its best and they need the fewest corrections.
-    """
-    margins = np.array([one.score / one.threshold / 2 for one in suggestions]).clip(max=1)
-    return 1 - float((margins**2).sum() / (margins.sum() + 0.5))

@@ -2,7 +2,7 @@
 
 import { html, useEffect, useLayoutEffect, useState } from "../preact.js";
 import { loadPicture, thumbnailUrl } from "../state/api.js";
-import { openPhoto, rank } from "../state/navigation.js";
+import { openPhoto } from "../state/navigation.js";
 import { listed } from "../state/order.js";
 import { marks } from "../state/shown.js";
 import { derived, state, update } from "../state/store.js";
@@ -84,11 +84,6 @@ export const doneCount = derived(
   (all) => Object.values(all).filter(([, isDone]) => isDone).length,
 );
 
-function chooseOrder({ target }) {
-  rank(target.value === "worth");
-  target.blur();
-}
-
 export function Gallery() {
   return html`
     <nav class="gallery" aria-label="Photos">
@@ -100,10 +95,6 @@ export function Gallery() {
       <div class="segments">
         ${Object.entries(FILTERS).map(([filter, label]) => html`<button aria-pressed=${state.filter === filter} onClick=${() => update({ filter })}>${label}</button>`)}
       </div>
-      <select aria-label="Order" value=${state.ranking ? "worth" : "name"} onChange=${chooseOrder}>
-        <option value="name">By name</option>
-        <option value="worth">Most worth labelling first</option>
-      </select>
       <${Thumbnails} />
     </nav>
   `;

@@ -1,7 +1,7 @@
 // What the user can do to boxes, photos and classes. Each action is one edit, and one undo.
 
 import { plural } from "../words.js";
-import { openPhoto, rankAgain } from "./navigation.js";
+import { openPhoto } from "./navigation.js";
 import { toDo } from "./order.js";
 import { submit } from "./outbox.js";
 import * as shown from "./shown.js";
@@ -117,7 +117,6 @@ export function finish({ accepts }) {
   select([]);
   if (next) openPhoto(next);
   else tell("Every photo is done. Export has your labels and the model.");
-  rankAgain();
 }
 
 export function toggleDone() {

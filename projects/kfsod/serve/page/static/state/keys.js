@@ -102,7 +102,7 @@ function keyName(event) {
 
 function isForFocusedControl({ target, key }) {
   if (target.matches("input[type=range]")) return key.startsWith("Arrow");
-  return target.matches("input, select") || (target.matches("button, a") && key === "Enter");
+  return target.matches("input") || (target.matches("button, a") && key === "Enter");
 }
 
 export function listenToKeys() {

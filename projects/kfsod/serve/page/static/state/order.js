@@ -5,10 +5,10 @@ import { derived, state } from "./store.js";
 
 const PHOTOS_AHEAD = 2;
 
-/** By name, or the ranked ones first. */
+/** By name. */
 export const ordered = derived(
-  () => [state.names, state.ranking],
-  (names, ranking) => [...new Set([...(ranking ?? []), ...names.keys()])],
+  () => [state.names],
+  (names) => [...names.keys()],
 );
 
 export const listed = derived(

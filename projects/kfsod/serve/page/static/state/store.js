@@ -16,7 +16,6 @@ export const state = {
   // The gallery, and the open photo.
   photoId: null,
   filter: "all",
-  ranking: null,
   unreadable: {},
 
   // The stage. A `view` of null fits the photo in.

@@ -31,7 +31,6 @@ function ask() {
     tab: TAB,
     photo: state.photoId,
     ahead: photosAhead(),
-    ranks: state.ranking !== null,
     threshold: state.threshold,
     // A server that has been started again may give the same stamp to other content.
     known_revision: state.outage ? null : state.labels?.revision,
