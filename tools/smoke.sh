@@ -21,6 +21,7 @@ if "$bin/python" -c "import onnx" 2>/dev/null; then
     "$bin/kfsod" detect starfish.onnx "$sample/images/0010.jpg" --out exported
 fi
 "$bin/kfsod" train local_descriptor --cfg-options train_cfg.max_iters=4
+test -s "$(package kfsod.serve.page)/static/vendor/preact.umd.js"
 
 if "$bin/python" -c "import mmcv._ext" 2>/dev/null; then
     "$bin/python" "$(package mmdet)/.mim/tools/train.py" \
