@@ -61,10 +61,13 @@ def load_model(
     return detector.to(choose_device(device or cfg.get("device"))).eval(), cfg
 
 
-def publish(config: str | Path, checkpoint: str | Path, folder: Path) -> Path:
-    """Write a checkpoint's weights alone, as ``{config's stem}-{hash}.safetensors``."""
+def publish(config: str | Path, checkpoint: str | Path, folder: Path, half: bool = False) -> Path:
+    """Write a checkpoint's weights alone, as ``{config's stem}-{hash}.safetensors``.
+
+    With `half` they are stored as float16, which halves the file.
+    """
     detector, _ = load_model(config, checkpoint, "cpu")
-    state: dict[str, torch.Tensor] = detector.state_dict()
+    state: dict[str, torch.Tensor] = (detector.half() if half else detector).state_dict()
     content = save({key: value.contiguous() for key, value in state.items()})
     file = folder / f"{Path(config).stem}-{hashlib.sha256(content).hexdigest()[:8]}.safetensors"
     with atomic(file) as partial:

@@ -28,12 +28,14 @@ def add_commands(commands: _SubParsersAction) -> None:
     sweep = _command(commands, "sweep", "Score a checkpoint over shot counts and draws.")
     sweep.add_argument("--shots", type=int, nargs="+", default=[1, 3, 5, 10], metavar="K")
     sweep.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], metavar="SEED")
+    sweep.add_argument("--tune", action="store_true", help="tune on each draw, as `learn` does")
     sweep.set_defaults(run=_sweep)
 
     publish = commands.add_parser("publish", help="Strip a checkpoint to its weights.")
     publish.add_argument("config")
     publish.add_argument("checkpoint")
     publish.add_argument("--out", type=Path, default=Path(), metavar="DIR")
+    publish.add_argument("--half", action="store_true", help="store them as float16")
     publish.set_defaults(run=_publish)
 
     for parser in (test, sweep):
@@ -108,11 +110,12 @@ def _test(args: Namespace) -> None:
 def _sweep(args: Namespace) -> None:
     from kfsod import apis
 
-    scores = apis.sweep(args.config, args.checkpoint, args.shots, args.seeds, _options(args, {}))
+    options = _options(args, {})
+    scores = apis.sweep(args.config, args.checkpoint, args.shots, args.seeds, options, args.tune)
     print(sweep_table(*scores))
 
 
 def _publish(args: Namespace) -> None:
     from kfsod import apis
 
-    print(apis.publish(args.config, args.checkpoint, args.out))
+    print(apis.publish(args.config, args.checkpoint, args.out, args.half))

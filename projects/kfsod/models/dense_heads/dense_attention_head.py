@@ -33,10 +33,17 @@ _PAIR_PROPOSALS = 8
 
 
 class Embedded(NamedTuple):
-    """Unit tokens (N, H * W, C), and the class-free trunk's output (N, H, W, channels)."""
+    """What no class affects.
+
+    Attributes:
+        unit: Unit tokens, shape (N, H * W, C).
+        trunk: The trunk's output, shape (N, H, W, channels).
+        early: The early blocks, each (N, H, W, C).
+    """
 
     unit: Tensor
     trunk: Tensor
+    early: Sequence[Tensor]
 
 
 class _Residual(nn.Module):
@@ -137,7 +144,7 @@ class DenseAttentionRPNHead(nn.Module):
         trunk = self.trunk(torch.cat(inputs, dim=3))
         if self.extension is not None:
             trunk = self.extension.trunk(trunk)
-        return Embedded(feats.unit.flatten(1, 2), trunk)
+        return Embedded(feats.unit.flatten(1, 2), trunk, feats.early)
 
     def propose(self, x: Embedded, bank: ClassBank, batch_data_samples: SampleList) -> Proposals:
         """Proposals for the classes that each image is likeliest to hold."""
@@ -145,7 +152,7 @@ class DenseAttentionRPNHead(nn.Module):
         # A class is listed for its best cell, less the lead that another class has there.
         peaks = (2 * cosines - cosines.amax(dim=2, keepdim=True)).amax(dim=1)
         classes = peaks.topk(min(self.test_cfg.classes, len(bank.names))).indices
-        return self._select(classes, *self._attend(x, cosines, classes), self.test_cfg)
+        return self._select(classes, *self._attend(x, bank, cosines, classes), self.test_cfg)
 
     def propose_all(self, x: Embedded, bank: ClassBank, cfg: ConfigDict) -> Proposals:
         """For one image: as many classes, and as many boxes of each, as it gives evidence for.
@@ -162,7 +169,7 @@ class DenseAttentionRPNHead(nn.Module):
         evidence = (cosines[0] * contends).amax(dim=0)
         # The likeliest class is always sought, so that there is something to compute.
         classes = (evidence >= evidence.max().clamp(max=cfg.class_floor)).nonzero().T
-        logits, boxes, maps = self._attend(x, cosines, classes)
+        logits, boxes, maps = self._attend(x, bank, cosines, classes)
         size = maps.shape[1:3]
         scores = logits.sigmoid()
         heat = scores.amax(dim=0).view(size)
@@ -200,14 +207,14 @@ class DenseAttentionRPNHead(nn.Module):
             present = sample.gt_instances.labels.unique()
             row[present[torch.randperm(len(present))[:1]]] = torch.inf
         classes = peaks.topk(min(self.train_cfg.classes, len(bank.names))).indices
-        logits, boxes, maps = self._attend(x, cosines, classes)
+        logits, boxes, maps = self._attend(x, bank, cosines, classes)
         proposals = self._select(classes, logits.detach(), boxes.detach(), maps, cfg)
         targets = padded_targets(batch_data_samples, proposals.pairs, self.stride)
         background = background_weights(batch_data_samples, proposals.pairs, maps)
         return _losses(logits, boxes, _centres(maps), *targets, background), proposals
 
     def _attend(
-        self, x: Embedded, cosines: Tensor, classes: Tensor
+        self, x: Embedded, bank: ClassBank, cosines: Tensor, classes: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Logits (P, H * W), boxes (P, H * W, 4) and maps (P, H, W, out_channels)."""
         own, rival = (one.transpose(-1, -2) for one in against_rivals(cosines, classes[:, None]))
@@ -224,7 +231,7 @@ class DenseAttentionRPNHead(nn.Module):
             ],
             dim=3,
         ).view(*classes.shape, *x.trunk.shape[1:3], _ATTENTION_MAPS)
-        hidden = self.branch((x.trunk[:, None] + self.attention(attention)).flatten(0, 1))
+        hidden = self.branch(self._condition(x, bank, attention, classes).flatten(0, 1))
         maps = self.to_maps(hidden)
         maps = torch.cat([maps, attention.flatten(0, 1)[..., :1].to(maps.dtype)], dim=3)
         logits, sides = self.to_box(hidden).flatten(1, 2).float().split([1, 4], dim=2)
@@ -233,6 +240,12 @@ class DenseAttentionRPNHead(nn.Module):
             centres = centres + self.extension.to_shift(hidden).flatten(1, 2).float()
         boxes = torch.cat([centres - sides[..., :2], centres + sides[..., 2:]], dim=2)
         return logits[..., 0], boxes, maps
+
+    def _condition(
+        self, x: Embedded, bank: ClassBank, attention: Tensor, classes: Tensor
+    ) -> Tensor:
+        """The branch's input (N, K, H, W, channels), for the `classes` (N, K)."""
+        return x.trunk[:, None] + self.attention(attention)
 
     def _select(
         self, classes: Tensor, logits: Tensor, boxes: Tensor, maps: Tensor, cfg: ConfigDict

@@ -38,7 +38,7 @@ class RelationBBoxHead(nn.Module):
     Args:
         in_channels: C.
         descriptor_channels: D. None leaves the descriptors out, which is Fan et al.'s head.
-        bbox_coder: Config of the box coder.
+        bbox_coder: Config of the box coder. Only a `RelationRoIHead` needs it and the losses.
         loss_cls: Config of the loss on the two logits (match, no match).
         loss_bbox: Config of the loss on box deltas.
         first_order: False hides the maps from the global and local heads.
@@ -51,9 +51,9 @@ class RelationBBoxHead(nn.Module):
         self,
         in_channels: int,
         descriptor_channels: int | None,
-        bbox_coder: dict,
-        loss_cls: dict,
-        loss_bbox: dict,
+        bbox_coder: dict | None = None,
+        loss_cls: dict | None = None,
+        loss_bbox: dict | None = None,
         first_order: bool = True,
         channels: int | None = None,
         patch_channels: int | None = None,
@@ -64,8 +64,9 @@ class RelationBBoxHead(nn.Module):
             raise ValueError("first_order=False needs descriptor_channels")
         self.in_channels, self.descriptor_channels = in_channels, descriptor_channels
         self.first_order = first_order
-        self.bbox_coder = TASK_UTILS.build(bbox_coder)
-        self.loss_cls, self.loss_bbox = MODELS.build(loss_cls), MODELS.build(loss_bbox)
+        self.bbox_coder = bbox_coder and TASK_UTILS.build(bbox_coder)
+        self.loss_cls = loss_cls and MODELS.build(loss_cls)
+        self.loss_bbox = loss_bbox and MODELS.build(loss_bbox)
 
         wide, narrow = channels or in_channels, patch_channels or in_channels // 4
         self.descriptor_fc = (

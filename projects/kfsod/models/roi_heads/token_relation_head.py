@@ -191,8 +191,22 @@ class TokenRelationHead(nn.Module):
         layout = self.roi_extractor.layout(feats, proposals.maps, boxes, vectors["mean"])
         x = self.layout(layout) + self.relations(torch.cat(relations, dim=2))
         x = nn.functional.gelu(self.norm(x + self.mix(x)))
-        logits, shifts = self.to_box(x).float().split([1, 4], dim=2)
+        outputs = self.to_box(x).float()
+        outputs = self._amend(outputs, feats, boxes, vectors, bank, proposals.pairs.classes)
+        logits, shifts = outputs.split([1, 4], dim=2)
         return logits[..., 0], boxes + 0.2 * shifts * (sizes + 1).repeat(1, 1, 2), cosines["mean"]
+
+    def _amend(
+        self,
+        outputs: Tensor,
+        feats: Tokens,
+        boxes: Tensor,
+        vectors: dict[str, Tensor],
+        bank: ClassBank,
+        classes: Tensor,
+    ) -> Tensor:
+        """A subclass may add to each proposal's logit and shifts, the `outputs` (P, R, 5)."""
+        return outputs
 
     def _compare(
         self, key: str, vectors: Tensor, bank: ClassBank, classes: Tensor

@@ -24,6 +24,13 @@ def _above_diagonal(size: int, device: torch.device) -> Tensor:
     return torch.tensor(rows * size + columns, device=device)
 
 
+def as_rois(boxes: Tensor) -> Tensor:
+    """Boxes (N, B, 4) as rows (N * B, 5), each of which starts with its image's index."""
+    images = torch.arange(len(boxes), device=boxes.device).to(boxes)
+    rois = torch.cat([images[:, None, None].expand_as(boxes[..., :1]), boxes], dim=2)
+    return rois.flatten(0, 1)
+
+
 @MODELS.register_module()
 class TokenRoIExtractor(nn.Module):
     """Describes examples and proposals alike. It has no weights.
@@ -46,15 +53,13 @@ class TokenRoIExtractor(nn.Module):
         weights = centre_weights(boxes, *feats.unit.shape[1:3])
         vectors = dict(mean=weights @ feats.whitened.flatten(1, 2))
         if self.second_order:
-            vectors["descriptor"] = self._second_order(feats.principal.detach(), boxes)
+            vectors["descriptor"] = self._second_order(feats, boxes)
         return {key: normalize(value.float(), dim=2) for key, value in vectors.items()}
 
-    def _second_order(self, principal: Tensor, boxes: Tensor) -> Tensor:
+    def _second_order(self, feats: Tokens, boxes: Tensor) -> Tensor:
         # The paper pools the diagonal, which suits ReLU features. Tokens are signed, and most
         # of what names them lies off the diagonal.
-        images = torch.arange(len(boxes), device=boxes.device).to(boxes)
-        rois = torch.cat([images[:, None, None].expand_as(boxes[..., :1]), boxes], dim=2)
-        grams = self.gram_layer(principal.permute(0, 3, 1, 2), rois.flatten(0, 1), 1)
+        grams = self.gram_layer(feats.principal.detach().permute(0, 3, 1, 2), as_rois(boxes), 1)
         entries = grams.flatten(1).index_select(
             1, _above_diagonal(int(grams.size(1)), grams.device)
         )

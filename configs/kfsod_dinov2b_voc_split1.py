@@ -1,0 +1,3 @@
+_base_ = "_base_/voc_vit_base.py"
+
+benchmark = dict(split=1)
