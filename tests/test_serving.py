@@ -52,9 +52,15 @@ def test_an_image_in_the_body_or_in_a_form_gives_its_detections():
 def test_a_bad_request_gets_one_sentence(monkeypatch):
     monkeypatch.setattr(hosting, "MAX_UPLOAD_BYTES", 10**6)
     client = client_of()
+    option, no_boundary = dict(score_thr="0.9"), {"Content-Type": "multipart/form-data"}
     for answer, status, words in [
         (client.post("/detect", content=b"no image"), 422, "the upload"),
-        (client.post("/detect"), 422, "the upload"),
+        (client.post("/detect"), 422, "is empty"),
+        (client.post("/detect", files=dict(image=b"")), 422, "is empty"),
+        (client.post("/detect", files=[("image", WHITE)] * 2), 422, "Too many files"),
+        (client.post("/detect", content=WHITE, headers=no_boundary), 422, "cannot be read"),
+        (client.post("/detect?score-thr=0.9", content=WHITE), 422, "no option 'score-thr'"),
+        (client.post("/detect", files=dict(image=WHITE), data=option), 422, "no field 'score_thr'"),
         (client.post("/detect", files=dict(photo=WHITE)), 422, "field 'image'"),
         (client.post("/detect?score_thr=2", content=WHITE), 422, "score_thr"),
         (client.post("/detect", content=bytes(10**6 + 1)), 413, "limit of 1 MB"),

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import FastAPI, HTTPException, Query, Request
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException as StarletteException
 
 from kfsod.core.images import MAX_PIXELS, decode_image
 from kfsod.core.progress import no_progress
@@ -96,6 +97,8 @@ def endpoint_app(
         request: Request, score_thr: Annotated[float | None, Query(ge=0, le=1)] = None
     ) -> Answer:
         """Find the classes in an image file, sent as the body or as the form field `image`."""
+        if unknown := sorted(set(request.query_params) - {"score_thr"}):
+            raise InputError(f"there is no option {unknown[0]!r}; the only one is ?score_thr=")
         async with turns.turn(request):
             try:
                 content = await asyncio.wait_for(_uploaded(request), _UPLOAD_SECONDS)
@@ -109,13 +112,29 @@ def endpoint_app(
 
 
 async def _uploaded(request: Request) -> bytes:
-    if not request.headers.get("content-type", "").startswith("multipart/form-data"):
-        return await request.body()
-    async with request.form(max_files=1) as form:
-        file = form.get("image")
-        if file is None or isinstance(file, str):
-            raise InputError("the form has no file in the field 'image'")
-        return await file.read()
+    is_form = request.headers.get("content-type", "").startswith("multipart/form-data")
+    content = await (_file_in_form(request) if is_form else request.body())
+    if not content:
+        raise InputError("the upload is empty; send an image as the body or the form field 'image'")
+    return content
+
+
+async def _file_in_form(request: Request) -> bytes:
+    try:
+        async with request.form(max_files=1) as form:
+            file = form.get("image")
+            if file is None or isinstance(file, str):
+                raise InputError("the form has no file in the field 'image'")
+            if others := sorted(set(form) - {"image"}):
+                raise InputError(
+                    f"the form takes no field {others[0]!r}; options go in the address, "
+                    "as in ?score_thr=0.3"
+                )
+            return await file.read()
+    except StarletteException as error:
+        if error.status_code != 400:
+            raise
+        raise InputError(f"the form cannot be read: {error.detail}") from error
 
 
 def _answer(detector: Detector, content: bytes, score_thr: float | None) -> Answer:
