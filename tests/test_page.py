@@ -149,6 +149,34 @@ def test_draw_one_box_correct_the_rest_and_export(page, photos):
         assert "2.png,4" in download.value.path().read_text("utf-8-sig")
 
 
+def test_a_click_that_slips_selects_and_draws_nothing(page, photos):
+    with labelling(photos) as (url, workspace):
+        start(page, url)
+        for corners, slip in [(RED[1], (5, 5)), (RED[2], (6, 0))]:
+            x, y = on_screen(page, corners[0] + 25, corners[1] + 25)
+            page.mouse.move(x, y)
+            page.mouse.down()
+            page.mouse.move(x + slip[0], y + slip[1])
+            page.mouse.up()
+            page.keyboard.press("a")
+        shows(page, confirmed=3, suggested=1)
+        assert saved(page, workspace) == {("red", *corners) for corners in RED[:3]}
+
+
+def test_keys_work_on_a_keyboard_of_another_script(page, photos):
+    def press(key, code, **held):
+        page.dispatch_event("body", "keydown", dict(key=key, code=code, **held))
+
+    with labelling(photos) as (url, _):
+        start(page, url)
+        press("Ф", "KeyA", shiftKey=True)
+        shows(page, confirmed=4, suggested=0)
+        press("я", "KeyZ", ctrlKey=True)
+        shows(page, confirmed=1, suggested=3)
+        press("A", "KeyQ", shiftKey=True)  # A Latin keyboard goes by its letters, as in France.
+        shows(page, confirmed=4, suggested=0)
+
+
 def test_names_stay_text_and_an_unreadable_photo_says_so(page, photos):
     (photos / f"{MARKUP}.jpg").write_bytes(b"broken")
     with labelling(photos) as (url, workspace):

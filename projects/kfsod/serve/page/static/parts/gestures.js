@@ -9,6 +9,7 @@ import {
   centre,
   clamp,
   holds,
+  longerSide,
   shorterSide,
   within,
 } from "../state/geometry.js";
@@ -18,6 +19,8 @@ import { moveTo, toPhoto, view, zoomBy } from "../state/viewport.js";
 
 // A drag of fewer screen pixels than this is a click, and a box cannot be thinner.
 const CLICK_DISTANCE = 4;
+// A box with both sides under this many screen pixels is a click that slipped.
+const SLIP_DISTANCE = 8;
 const WHEEL_ZOOM = 0.002;
 const PINCH_ZOOM = 0.01;
 const WHEEL_LINE = 30;
@@ -34,14 +37,18 @@ function click(point, adds) {
   select(item && !(adds && state.selection.includes(item.id)) ? [...others, item] : others);
 }
 
-const isLargeEnough = (corners) => shorterSide(corners) * view().zoom >= CLICK_DISTANCE;
+function finishDrawing(frame, start) {
+  const { zoom } = view();
+  if (longerSide(frame) * zoom < SLIP_DISTANCE) click(start, false);
+  else if (shorterSide(frame) * zoom >= CLICK_DISTANCE) draw(frame);
+}
 
 // Each kind of drag, given where it starts in the photo, gives a function of where it is now. That
 // says what to show, and in `finish` what letting go would do.
 
 const drawing = (start) => (point) => {
   const frame = within(between([...start, ...point]), photo().size);
-  return { frame, isDrawing: true, finish: () => isLargeEnough(frame) && draw(frame) };
+  return { frame, isDrawing: true, finish: () => finishDrawing(frame, start) };
 };
 
 const selecting = (start) => (point) => {

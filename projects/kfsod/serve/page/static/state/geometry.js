@@ -8,6 +8,8 @@ export const area = ([x0, y0, x1, y1]) => Math.max(0, x1 - x0) * Math.max(0, y1 
 
 export const shorterSide = ([x0, y0, x1, y1]) => Math.min(x1 - x0, y1 - y0);
 
+export const longerSide = ([x0, y0, x1, y1]) => Math.max(x1 - x0, y1 - y0);
+
 export const holds = ([x0, y0, x1, y1], [x, y]) => x0 <= x && x <= x1 && y0 <= y && y <= y1;
 
 export const centre = ([x0, y0, x1, y1]) => [(x0 + x1) / 2, (y0 + y1) / 2];

@@ -92,8 +92,16 @@ const KEY_NAMES = {
   Escape: "Esc",
 };
 
+const SIGNS = { BracketLeft: "[", BracketRight: "]" };
+
+/** A letter of another script, such as Cyrillic, stands for what a US keyboard has in its place. */
+function latinKey({ key, code }) {
+  const isOtherScript = /^[\p{L}\p{M}]$/u.test(key) && !/\p{Script=Latin}/u.test(key);
+  return isOtherScript ? (SIGNS[code] ?? code.replace(/^Key/, "")) : key;
+}
+
 function keyName(event) {
-  const key = KEY_NAMES[event.key] ?? event.key.replace(/^.$/, (one) => one.toUpperCase());
+  const key = KEY_NAMES[event.key] ?? latinKey(event).replace(/^.$/, (one) => one.toUpperCase());
   // Some keyboards need Shift or AltGr for a digit or a sign.
   if (/^[^A-Z←→↑↓]$/.test(key)) return event.metaKey || (event.ctrlKey && !event.altKey) ? "" : key;
   const held = { Ctrl: event.ctrlKey || event.metaKey, Alt: event.altKey, Shift: event.shiftKey };
