@@ -25,7 +25,7 @@ demo-train: $(INSTALLED)
 	@echo "The pictures are in work_dirs/kfsod_demo/pictures: truth on the left, detections on the right."
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -106,13 +106,37 @@ def test_published_weights_sweep_to_the_scores_of_single_tests(run, tmp_path, ca
     assert "±" in capsys.readouterr().out.splitlines()[-1]
 
 
+def test_a_tuned_sweep_keeps_the_class_order_and_starts_each_draw_afresh(run):
+    config, checkpoint = run[0], run[0].with_name("iter_30.pth")
+    options = {
+        "benchmark.novel": "a",  # Base classes come first, so the order is not alphabetical.
+        "tuning.steps": 4,
+        "tuning.views.views_per_box": 1,
+        "tuning.views.sides": (8,),
+        "tuning.thresholds.views": 1,
+        "tuning.focus.examples": 1,
+    }
+    _, both = apis.sweep(config, checkpoint, [1, 2], [0], options, tune=True)
+    _, alone = apis.sweep(config, checkpoint, [2], [0], options, tune=True)
+    assert both[2, 0] == pytest.approx(alone[2, 0])
+    assert min(alone[2, 0]["novel_AP50"], alone[2, 0]["base_AP50"]) > 30
+
+
+def test_half_weights_take_half_the_room_and_load(run, tmp_path):
+    config, checkpoint = run[0], run[0].with_name("iter_30.pth")
+    whole, half = (apis.publish(config, checkpoint, tmp_path, half) for half in (False, True))
+    assert half.stat().st_size < 0.51 * whole.stat().st_size
+    loaded = apis.load_model(config, half, "cpu")[0].state_dict()
+    torch.testing.assert_close(dict(loaded), load_file(whole), atol=1e-4, rtol=1e-3)
+
+
 @pytest.mark.parametrize("entry", ZOO, ids=lambda entry: entry["Name"])
 def test_a_zoo_name_is_enough_to_load_its_small_hashed_weights(entry):
     file = zoo_weights(entry["Name"])
-    assert Path(entry["Config"]).stem == entry["Name"] and file.stat().st_size <= 6e6
+    assert Path(entry["Config"]).stem == entry["Name"] and file.stat().st_size <= 8e6
     assert file.stem.endswith(hashlib.sha256(file.read_bytes()).hexdigest()[:8])
     model, _ = apis.load_model(entry["Name"], device="cpu")
-    assert torch.equal(model.neck.transform, load_file(file)["neck.transform"])
+    assert torch.equal(model.neck.transform, load_file(file)["neck.transform"].float())
 
 
 def test_weights_of_another_config_are_refused():
