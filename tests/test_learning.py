@@ -70,6 +70,24 @@ def test_size_and_colour_tell_classes_apart_without_a_flag(quick):
     assert_each_found_once(quick(new["image"])["predictions"][0], new["bboxes"], new["labels"])
 
 
+def test_crops_alone_tune_nothing_and_find_their_objects_in_a_scene():
+    def crop(name, colour, side):
+        box = squares([(0, 0)], side)
+        return dict(image=tray(box, [colour], (side, side)), bboxes=box, labels=[name])
+
+    inferencer, colours = FewShotInferencer("kfsod_dinov2"), {"red": RED, "blue": BLUE}
+    inferencer.learn([crop(*kind, side) for kind in colours.items() for side in (70, 80)])
+    tuned, untuned = inferencer.model, inferencer._base.detector
+    assert all(map(torch.equal, tuned.parameters(), untuned.parameters()))
+    assert torch.equal(tuned.neck.mean, untuned.neck.mean)
+    assert inferencer.learnt_classes.thresholds == (0.36, 0.36)
+    assert inferencer.learnt_classes.focus_heat == 0
+
+    boxes, names = squares([(30, 40), (300, 30), (170, 200)], 75), ["red", "blue", "red"]
+    scene = tray(boxes, [colours[name] for name in names])
+    assert_each_found_once(inferencer(scene)["predictions"][0], boxes, names)
+
+
 def test_a_batch_of_tiles_gives_what_each_gives_alone():
     backbone = FewShotInferencer("kfsod_dinov2")._base.detector.backbone
     shapes = [(56, 70, 3), (28, 28, 3), (56, 70, 3)]

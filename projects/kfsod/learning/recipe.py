@@ -1,11 +1,14 @@
 """The settings of `TuningLearner`, which a config holds in its ``tuning``."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 from mmengine import Config, ConfigDict
 
 from kfsod.core.settings import Effort
 from kfsod.errors import InputError
+
+# Crops are only averaged, which gains nothing from more views of each than this.
+_CROP_VIEWS = 4
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,24 @@ class Recipe:
             if keys:
                 raise InputError(f"the config's `tuning` {problem} {', '.join(sorted(keys))}")
         return cls(**settings)
+
+    def for_crops(self) -> "Recipe":
+        """This recipe, for examples that are all crops.
+
+        Their views stand on made-up ground, which misleads whatever is fitted to it. So the heads
+        are not tuned, and the metric keeps its centre. A crop also stands out there more than its
+        object does in a photo. So thresholds start at their lower limit, and a search skips no
+        place.
+        """
+        views_per_box = min(self.views.views_per_box, _CROP_VIEWS)
+        return replace(
+            self,
+            views=ConfigDict(self.views, views_per_box=views_per_box, crowded_share=0),
+            refit=ConfigDict(self.refit, mean_share=0),
+            most_steps=0,
+            thresholds=ConfigDict(self.thresholds, share=0),
+            focus=ConfigDict(self.focus, examples=0, heat=0),
+        )
 
     def steps_for(self, boxes: int) -> int:
         """The steps of tuning on so many examples."""

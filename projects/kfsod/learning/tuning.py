@@ -49,6 +49,8 @@ class TuningLearner(Learner):
     ) -> tuple[LearntClasses, dict[str, ClassSummary]]:
         recipe = Recipe.from_config(self.cfg.tuning, settings.effort)
         scale = WorkingScale.from_examples(examples, settings.cells)
+        if scale.from_crops:
+            recipe = recipe.for_crops()
         classes = Classes.from_examples(examples, scale, recipe.thresholds.limits[1])
         rng, plan = np.random.default_rng(recipe.seed), ViewPlan(**recipe.views)
         drawer = ViewDrawer(examples, scale, plan, model.backbone.stride, settings.mirror, rng)
