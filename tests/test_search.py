@@ -19,6 +19,7 @@ from kfsod.core.focus import focused_cover
 from kfsod.core.fusing import fuse
 from kfsod.core.merging import merge
 from kfsod.core.naming import settle_names
+from kfsod.core.passes import halvings
 from kfsod.core.predictor import Prediction, Tiling
 from kfsod.core.scale import WorkingScale
 from kfsod.core.search import SearchOptions, search
@@ -93,6 +94,13 @@ def test_an_object_of_any_size_is_seen_whole_at_any_working_scale(cells, sides, 
     boxes = [(*corner, *(corner + sides))]
     found = search(BlobFinder(), classes_of(SMALL, cells), scene((1000, 800), boxes)).found
     assert_found_once(found, boxes)
+
+
+@pytest.mark.parametrize(
+    "levels", [[23], [32], [45, 22], [64, 32, 16], [91, 46, 23], [128, 64, 32, 16]]
+)
+def test_small_examples_get_an_overview_in_which_a_close_object_is_small_too(levels):
+    assert halvings(levels[0], coarsest=40) == levels
 
 
 @pytest.mark.parametrize(("cells", "length", "width"), [(45, 500, 14), (64, 420, 9), (91, 300, 7)])

@@ -20,6 +20,8 @@ from .tiles import Tile, cover, tile_around
 _EDGE_MARGIN = 0.5
 # A finer pass sees objects of up to this many cells better than a coarser one, and sees them whole.
 _SMALL_CELLS = 3
+# A model that was tuned on small examples overlooks objects that fill a frame of more cells.
+_OVERVIEW_CELLS = 24
 # An object of fewer cells across than this is lost at half the scale.
 _THIN_CELLS = 2
 # A thin, cut box of this score gets a second look, unless a good, whole box holds that share.
@@ -31,13 +33,18 @@ _OUTWARD = np.array([-1, -1, 1, 1])
 
 
 def halvings(cells: float, coarsest: float) -> list[int]:
-    """`cells` and its halves, down to the first that is no more than `coarsest`.
+    """`cells` and its halves, down to `coarsest` or less.
 
     Tiles overlap by a few cells, so an object up to that size is whole in one of them. Each halving
     doubles the size for which that holds, until one tile shows the whole frame.
+
+    Where that takes several levels, the examples are small, and a close object may still be far
+    larger than they are at the last one. An overview then follows, which costs little beside them.
     """
     levels = [cells]
     while levels[-1] > max(1, coarsest):
+        levels.append(levels[-1] / 2)
+    if len(levels) > 1 and levels[-1] > _OVERVIEW_CELLS:
         levels.append(levels[-1] / 2)
     return [max(1, round(level)) for level in levels]
 
