@@ -17,6 +17,7 @@ from kfsod.learning.calibration import Scores, best_threshold
 from kfsod.learning.outlines import to_polygon
 from kfsod.learning.pasting import Ground, crowd
 from kfsod.learning.recipe import Recipe
+from kfsod.learning.unboxed import Unboxed
 
 RED, BLUE, GREY = (40, 40, 210), (200, 90, 30), (70, 70, 70)
 
@@ -53,6 +54,26 @@ def test_one_box_in_a_crowd_finds_all_the_others(quick):
     image = tray(boxes, [RED] * len(boxes))
     quick.learn(dict(image=image, bboxes=boxes[30:31], labels=["cap"]))
     assert_each_found_once(quick(image)["predictions"][0], boxes, ["cap"] * 63)
+
+
+def test_an_unboxed_object_is_spared_as_background_only_for_its_own_class(quick, monkeypatch):
+    seen, weigh = [], Unboxed.weights
+
+    def recorded(self, view, classes, tokens):
+        weights = weigh(self, view, classes, tokens)
+        if view.path.suffix != ".crowded":
+            seen.append(dict(zip(classes, weights, strict=True)))
+        return weights
+
+    monkeypatch.setattr(Unboxed, "weights", recorded)
+    boxes = squares([(x, y) for x in range(8, 400, 48) for y in range(6, 290, 46)], 40)
+    image = tray(boxes, [RED] * len(boxes))
+    cv2.rectangle(image, (200, 144), (240, 184), BLUE, -1)
+    quick.learn(dict(image=image, bboxes=boxes[[23, 31]], labels=["cap", "tile"]))
+    spared = {
+        name: np.mean([float((one[name] < 1).float().mean()) for one in seen]) for name in seen[0]
+    }
+    assert spared["cap"] > 0.5 > spared["tile"]
 
 
 def test_size_and_colour_tell_classes_apart_without_a_flag(quick):

@@ -61,17 +61,20 @@ class Unboxed:
         self, model: KFSOD, bank: ClassBank, store: ViewStore, cfg: ConfigDict, progress: Progress
     ) -> None:
         self.model, self.bank, self.cfg, self.stride = model, bank, cfg, model.backbone.stride
-        self._suspects: dict[tuple[LabelledImage, str], _Suspects] = {}
+        # By view, both masks of each class, as bits: there may be a million views times classes.
+        self._suspects: dict[LabelledImage, np.ndarray] = {}
         boxed, suspected = dict.fromkeys(bank.names, 0.0), dict.fromkeys(bank.names, 0.0)
         views = [*store.views, *store.crowds]
         views = [view for view in views if not view.complete_for >= set(bank.names)]
         for view in tracked(views, "Finding unboxed objects", len(views), progress):
             record = view.record
-            masks = self._find_suspects(record, store.tokens(record))
-            for name, perhaps, likely in zip(bank.names, *masks, strict=True):
-                if name not in view.complete_for and perhaps.any():
-                    self._suspects[record, name] = _Suspects(perhaps, likely)
-                    suspected[name] += 0 if view.crowded else int(perhaps.sum())
+            masks = torch.stack(self._find_suspects(record, store.tokens(record)), dim=1)
+            cells = masks.flatten(2).cpu().numpy()
+            cells[[name in view.complete_for for name in bank.names]] = False
+            self._suspects[record] = np.packbits(cells, axis=2)
+            if not view.crowded:
+                for name, count in zip(bank.names, cells[:, 0].sum(axis=1).tolist(), strict=True):
+                    suspected[name] += count
             for row, name in [] if view.crowded else record.usable():
                 boxed[name] += float(box_areas(record.boxes[[row]])[0]) / self.stride**2
         self._weights = {
@@ -82,10 +85,14 @@ class Unboxed:
     def weights(self, view: LabelledImage, classes: Sequence[str], tokens: Tensor) -> Tensor:
         """How much each cell of a view counts against each of `classes`, shape (L, H, W)."""
         weights = torch.ones(len(classes), *tokens.shape[1:], device=tokens.device)
+        if view not in self._suspects:
+            return weights
         for own, name in zip(weights, classes, strict=True):
-            if suspects := self._suspects.get((view, name)):
-                own[suspects.perhaps] = max(self._weights[name], self.cfg.unlikely_weight)
-                own[suspects.likely] = self._weights[name]
+            bits = self._suspects[view][self.bank.names.index(name)]
+            cells = np.unpackbits(bits, axis=1, count=own.numel()).astype(bool)
+            perhaps, likely = torch.from_numpy(cells).to(own.device).view(2, *own.shape)
+            own[perhaps] = max(self._weights[name], self.cfg.unlikely_weight)
+            own[likely] = self._weights[name]
         return weights
 
     def _find_suspects(self, view: LabelledImage, tokens: Tensor) -> _Suspects:
