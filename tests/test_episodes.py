@@ -27,12 +27,12 @@ def test_an_episode_has_one_present_class_and_examples_from_other_images(seed, w
     assert all(image is not query for image, _ in examples)
 
 
-def test_a_scarce_class_uses_what_exists_and_says_so_once(caplog):
+def test_a_scarce_class_uses_what_exists_and_is_listed():
     images = [toy.record(Path("only"), ["rare", "rare"], ignored=[False, True])]
     drawer = EpisodeDrawer(images, ways=2, shots=5)
     for seed in range(3):
         assert drawer.draw(np.random.default_rng(seed)) == (("rare",), [(images[0], 0)], images)
-    assert caplog.text.count("rare") == 1
+    assert drawer.scarce == ["rare"]
 
 
 def test_base_training_never_sees_a_novel_box(tmp_path):

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kfsod.ops import cell_gram, cell_mean, integral_roi_gram, roi_cells
+from kfsod.ops.gram.integral import as_one_image
 
 METHODS = ["streamed", "direct", "auto"]
 
@@ -103,3 +104,9 @@ def test_cell_mean(case):
     features, rois = case
     expected = torch.stack([crop(features, roi, 0.25).mean(dim=1) for roi in rois])
     torch.testing.assert_close(cell_mean(features, roi_cells(rois, 0.25, features.shape)), expected)
+
+
+def test_stacked_images_give_the_same_matrices():
+    terms = torch.randn(3, 5, 7, 2, 16)
+    cells = torch.tensor([[2, 1, 0, 7, 5], [0, 0, 4, 1, 5], [1, 2, 1, 5, 3]])
+    torch.testing.assert_close(cell_gram(*as_one_image(terms, cells)), cell_gram(terms, cells))

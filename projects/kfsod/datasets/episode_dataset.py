@@ -1,6 +1,7 @@
 """The training data: an endless series of episodes, each a pure function of its index."""
 
 import itertools
+import logging
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ from .benchmarks import Benchmark
 from .benchmarks.base import ClassGroup
 from .episodes import EpisodeDrawer
 from .loading import load_episode
+
+logger = logging.getLogger(__name__)
 
 
 @DATASETS.register_module()
@@ -63,6 +66,11 @@ class EpisodeDataset(Dataset):
         sets = [[image for image in images if not image.ignored.all()] for images in sets]
         self.sets = [images for images in sets if images]
         self.drawers = [EpisodeDrawer(images, **sampling) for images in self.sets]
+        for drawer in (drawer for drawer in self.drawers if drawer.scarce):
+            logger.warning(
+                "%d classes have no %d examples beside the query, and use what there is: %s",
+                *(len(drawer.scarce), drawer.shots.min(), ", ".join(drawer.scarce)),
+            )
 
     def __len__(self) -> int:
         """The episodes in an epoch: one for each (image, class) pair."""

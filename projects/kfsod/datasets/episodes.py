@@ -1,6 +1,5 @@
 """Drawing L-way Z-shot episodes. This module chooses boxes; it loads no pixels."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from math import sqrt
@@ -11,8 +10,6 @@ import numpy as np
 from kfsod.core.labelled import LabelledImage
 
 from .shots import BoxRef, boxes_by_class
-
-logger = logging.getLogger(__name__)
 
 
 class Draw(NamedTuple):
@@ -65,11 +62,8 @@ class EpisodeDrawer:
             by_shape[shapes[image]].append(index)
         self.by_shape = {shape: np.array(indices) for shape, indices in by_shape.items()}
 
-        if scarce := [name for name in self.classes if len(boxes[name]) <= self.shots.min()]:
-            logger.warning(
-                "%d classes have no %d examples beside the query, and use what there is: %s",
-                *(len(scarce), self.shots.min(), ", ".join(scarce)),
-            )
+        #: The classes with too few boxes to fill an episode beside its query.
+        self.scarce = [name for name in self.classes if len(boxes[name]) <= self.shots.min()]
 
     def draw(self, rng: np.random.Generator) -> Draw:
         pairs = [self.pairs[index] for index in self._draw_pairs(rng)]

@@ -262,5 +262,5 @@ def _crowded(
             names=record.names + record.names[:1] * count,
             ignored=np.r_[record.ignored, np.zeros(count, bool)],
         )
-        examples = [*view.examples, *view.examples[:1] * count]
+        examples = [*view.examples, *[view.examples[0]] * count]
         yield view._replace(record=record, examples=examples, plain=False, crowded=True), scene

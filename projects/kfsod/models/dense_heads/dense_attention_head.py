@@ -14,7 +14,7 @@ from mmdet.structures.bbox import bbox_overlaps
 from mmengine import ConfigDict
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, gelu, normalize, pad, unfold
-from torchvision.ops import nms
+from torchvision.ops import batched_nms
 
 from kfsod.models.channels import check_channels
 from kfsod.models.layers.rivals import against_rivals
@@ -254,8 +254,9 @@ class DenseAttentionRPNHead(nn.Module):
         logits, cells = logits.topk(min(cfg.nms_pre, logits.size(1)))
         boxes = self._in_pixels(pick(boxes, cells), maps)
         ranks = logits.sigmoid()
-        for own_boxes, own_ranks in zip(boxes, ranks, strict=True):
-            own_ranks[nms(own_boxes, own_ranks, cfg.iou_threshold)] += 1
+        rows = torch.arange(len(ranks), device=ranks.device).repeat_interleave(ranks.size(1))
+        survivors = batched_nms(boxes.flatten(0, 1), ranks.flatten(), rows, cfg.iou_threshold)
+        ranks.view(-1)[survivors] += 1
         kept = ranks.topk(min(cfg.max_per_img, ranks.size(1))).indices
         images = Pairs.every(len(classes), classes.size(1), classes.device).images
         pairs = Pairs(images, classes.flatten())

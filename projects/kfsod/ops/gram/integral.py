@@ -47,10 +47,20 @@ def cell_gram(terms: Tensor, cells: Tensor, method: Method = "auto") -> Tensor:
         method: As in `integral_roi_gram`.
     """
     cells, channels = cells.cpu(), terms.size(4)
+    if not (terms.is_cpu or terms.requires_grad):  # On a GPU, launches cost more than the sums.
+        terms, cells = as_one_image(terms, cells)
     routes = list(plan_routes(terms, cells, method))
     if terms.is_cpu and channels % SIDE:  # The sweep works in whole tiles.
         terms = nn.functional.pad(terms, (0, -channels % SIDE))
     return _CellGram.apply(terms, cells, routes)[:, :channels, :channels]
+
+
+def as_one_image(terms: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+    """The images stacked from top to bottom, and the same regions in that stack."""
+    images, x0, y0, x1, y1 = cells.unbind(dim=1)
+    top = images * terms.size(1)
+    moved = torch.stack([torch.zeros_like(images), x0, top + y0, x1, top + y1], dim=1)
+    return terms.flatten(0, 1)[None], moved
 
 
 class IntegralRoIGram(nn.Module):
