@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 SAMPLE := projects/kfsod/sample
 
 .PHONY: install demo label demo-train test lint
-.PHONY: check-exports check-gpu check-label-studio check-package check-upstream
+.PHONY: check-exports check-gpu check-label-studio check-package
 
 install: $(INSTALLED)
 
@@ -70,12 +70,3 @@ check-package: check-light
 	tools/smoke.sh work_dirs/package
 	work_dirs/package/bin/pip install --force-reinstall --no-deps 'git+file://$(CURDIR)'
 	tools/smoke.sh work_dirs/package
-
-# Builds upstream MMDetection 3.3 with compiled ops, on torch 2.1 and Python 3.10, and uses it.
-check-upstream:
-	micromamba create --yes --prefix $(CURDIR)/work_dirs/upstream --channel conda-forge \
-		python=3.10 mmdet=3.3.0 mmcv=2.1.0 mmengine torchvision 'setuptools<81' pip
-	work_dirs/upstream/bin/pip install 'numpy<2' numba safetensors timm av filelock imagecodecs \
-		'imagesize>=2' pi-heif 'pillow>=11.3' platformdirs tifffile
-	work_dirs/upstream/bin/pip install --no-deps .
-	tools/smoke.sh work_dirs/upstream

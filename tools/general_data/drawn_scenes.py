@@ -87,7 +87,7 @@ def _draw_scene(
     boxes: np.ndarray = np.zeros((0, 4))
     names: list[str] = []
     for _ in range(round(2 ** rng.uniform(1, 9))):  # A crowded scene turns most tries down.
-        label = rng.choice(shown)
+        label = int(rng.choice(shown))
         kind = kinds[label]
         angle = rng.uniform(0, 2 * np.pi) if kind.turns else rng.normal(0, 0.01)
         turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])

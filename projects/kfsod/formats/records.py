@@ -175,7 +175,7 @@ def _pixel_boxes(found: Sequence[tuple[Entry, _Image]]) -> list[np.ndarray]:
     for row, box in enumerate(boxes):
         if box.turn:
             corners[row] = _turned_bounds(corners[row], box.turn)
-    for row in np.flatnonzero(~np.isfinite(corners).all(axis=(1, 2))):
+    for row in np.flatnonzero(~np.isfinite(corners).all(axis=(1, 2))).tolist():
         entry, image = found[owners[row]]
         raise InputError(f"{entry.file}: a box of {image.path.name} has a value that is no number")
     clipped = corners.clip(0, sizes).reshape(-1, 4).astype(np.float32)
