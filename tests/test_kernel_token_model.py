@@ -9,6 +9,7 @@ from torchvision.ops import roi_align
 
 from kfsod import apis
 from kfsod.errors import InputError
+from kfsod.hub import pretrained_file
 from kfsod.models import FrozenDilatedResNet
 from kfsod.structures import ClassBank
 
@@ -29,7 +30,8 @@ def model():
 
 def test_every_other_cell_of_the_dilated_stage_is_the_stock_networks():
     image = torch.randint(0, 256, (96, 128, 3), dtype=torch.uint8)
-    stock = timm.create_model(NAME, pretrained=True).eval()
+    pinned = dict(file=str(pretrained_file(f"timm/{NAME}", "")))
+    stock = timm.create_model(NAME, pretrained=True, pretrained_cfg_overlay=pinned).eval()
     mean, std = (torch.tensor(stock.pretrained_cfg[key]) for key in ("mean", "std"))
     with torch.no_grad():
         c5 = stock.forward_features(((image.flip(2) / 255 - mean) / std).permute(2, 0, 1)[None])

@@ -45,6 +45,7 @@ def shown(predictions):
 def played(path):
     """By another decoder: the times and the pictures."""
     capture, frames = cv2.VideoCapture(str(path)), []
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
     while (picture := capture.read()[1]) is not None:
         frames.append((round(capture.get(cv2.CAP_PROP_POS_MSEC)) / 1000, picture))
     return frames

@@ -18,6 +18,7 @@ from kfsod.cli import main
 from kfsod.core.images import read_image
 from kfsod.datasets.benchmarks.sample import SAMPLE
 from kfsod.errors import InputError
+from kfsod.hub import pretrained_file
 from kfsod.models import FrozenViT
 from kfsod.models.backbones import token_backbone
 from test_detector import check_training_step
@@ -35,7 +36,10 @@ def test_tokens_match_timm_in_float32(native, monkeypatch):
     if not native:
         monkeypatch.setattr(token_backbone, "has_native_bfloat16", lambda device: False)
     image = torch.from_numpy(read_image(SAMPLE / "images/0001.jpg")[140:280, 70:266].copy())
-    vit = timm.create_model(NAME, pretrained=True, dynamic_img_size=True).eval()
+    pinned = dict(file=str(pretrained_file(f"timm/{NAME}", "")))
+    vit = timm.create_model(
+        NAME, pretrained=True, pretrained_cfg_overlay=pinned, dynamic_img_size=True
+    ).eval()
     rgb = (image.flip(2) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
         [0.229, 0.224, 0.225]
     )

@@ -4,8 +4,6 @@ Commands import torch when they run, so that `--help` is instant.
 """
 
 import argparse
-import atexit
-import gc
 import io
 import logging
 import os
@@ -27,7 +25,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show every class name.
         sys.stdout.reconfigure(errors="backslashreplace")
-    atexit.register(gc.freeze)  # The last collection would take a second, and free nothing of use.
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("kfsod: %(message)s"))
     logging.getLogger("kfsod").handlers = [handler]
