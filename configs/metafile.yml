@@ -18,13 +18,13 @@ Models:
   In Collection: KFSOD
   Config: configs/kfsod_dinov2.py
   Metadata:
-    Training Data: VOC 2007 trainval, 2,693 images of COCO val2017
-    Iterations: 7000
+    Training Data: VOC 2007 trainval, 2,693 images of COCO val2017, 25 varied sets, drawn scenes
+    Iterations: 16000
   Results:
   - Task: Few-Shot Object Detection
-    Dataset: Aquarium, BCCD, playing cards, NWPU VHR-10 and its ships
+    Dataset: Ten small data sets (docs/results.md)
     Metrics:
-      AP50 (10 boxes per class, after tuning): 70.9
+      AP50 (10 boxes per class, after tuning): 77.2
   Weights: projects/kfsod/zoo/kfsod_dinov2-ae99fa1d.safetensors
 - Name: kfsod_dinov2_voc_split1
   In Collection: KFSOD
