@@ -99,7 +99,7 @@ def test_crops_alone_tune_nothing_and_find_their_objects_in_a_scene():
     inferencer, colours = FewShotInferencer("kfsod_dinov2"), {"red": RED, "blue": BLUE}
     inferencer.learn([crop(*kind, side) for kind in colours.items() for side in (70, 80)])
     tuned, untuned = inferencer.model, inferencer._base.detector
-    assert all(map(torch.equal, tuned.parameters(), untuned.parameters()))
+    assert all(map(torch.equal, tuned.parameters(), untuned.parameters(), strict=True))
     assert torch.equal(tuned.neck.mean, untuned.neck.mean)
     assert inferencer.learnt_classes.thresholds == (0.36, 0.36)
     assert inferencer.learnt_classes.focus_heat == 0

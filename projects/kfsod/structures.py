@@ -64,7 +64,7 @@ class Pairs(NamedTuple):
     classes: Tensor
 
     @classmethod
-    def every(cls, images: int, classes: int, device: torch.device) -> "Pairs":
+    def every(cls, images: int, classes: int, device: torch.device) -> Pairs:
         index = torch.arange(images * classes, device=device)
         return cls(index // classes, index % classes)
 

@@ -181,7 +181,7 @@ class FewShotInferencer(Detector):
         self._take(base, learnt, "what was learnt")
         return summary
 
-    def start_from(self, tuned: "FewShotInferencer") -> None:
+    def start_from(self, tuned: FewShotInferencer) -> None:
         """Let `learn` start from the weights that `tuned` has learnt under the same model.
 
         The quick effort then keeps most of what tuning gained, with more examples or classes.

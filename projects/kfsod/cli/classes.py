@@ -92,7 +92,7 @@ def _fraction(text: str) -> float:
     return float(text)
 
 
-def _inferencer(args: Namespace) -> "FewShotInferencer":
+def _inferencer(args: Namespace) -> FewShotInferencer:
     from kfsod.apis import FewShotInferencer
 
     return FewShotInferencer(
@@ -106,7 +106,7 @@ def _inferencer(args: Namespace) -> "FewShotInferencer":
     )
 
 
-def learn_classes(args: Namespace) -> "FewShotInferencer":
+def learn_classes(args: Namespace) -> FewShotInferencer:
     """Learn from the examples, and print a review of them."""
     inferencer = _inferencer(args)
     summary = inferencer.learn(
@@ -126,7 +126,7 @@ def learn_classes(args: Namespace) -> "FewShotInferencer":
     return inferencer
 
 
-def open_inferencer(args: Namespace) -> "FewShotInferencer":
+def open_inferencer(args: Namespace) -> FewShotInferencer:
     """Load a class file, or else learn from the examples."""
     from kfsod.formats.class_file import is_class_file
 
@@ -140,7 +140,7 @@ def open_inferencer(args: Namespace) -> "FewShotInferencer":
     return inferencer
 
 
-def open_classes(args: Namespace) -> "Detector":
+def open_classes(args: Namespace) -> Detector:
     """As `open_inferencer`, but an exported file serves too."""
     from kfsod.runtime import ExportedDetector
     from kfsod.runtime.onnx_predictor import is_exported
@@ -160,6 +160,6 @@ def open_classes(args: Namespace) -> "Detector":
     return detector
 
 
-def _print_scale(classes: "Classes", remark: str = "--cells sets it") -> None:
+def _print_scale(classes: Classes, remark: str = "--cells sets it") -> None:
     if scale := classes.scale:
         print(f"Working scale: {scale.cells:g} cells along {scale.side:.0f} pixels ({remark}).")

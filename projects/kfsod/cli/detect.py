@@ -126,7 +126,7 @@ def _ending_in_good_order() -> Iterator[None]:
         signal.signal(signal.SIGTERM, earlier)
 
 
-def _print_totals(results: Iterable["Result"], classes: Sequence[str], out: Path) -> int:
+def _print_totals(results: Iterable[Result], classes: Sequence[str], out: Path) -> int:
     """Print what was found, and return how many inputs could not be read."""
     counts: Counter[str] = Counter()
     searched: Counter[str] = Counter()

@@ -76,7 +76,7 @@ def _inspect(args: Namespace) -> int:
     return 1 if problems or undrawn or not has_boxes else 0
 
 
-def _print_summary(label_set: "LabelSet") -> None:
+def _print_summary(label_set: LabelSet) -> None:
     others = [part for part in label_set.parts if part != label_set.part]
     part = label_set.part or "all (the set is not split)"
     empty = sum(not image.names for image in label_set.images)
@@ -88,7 +88,7 @@ def _print_summary(label_set: "LabelSet") -> None:
         _print_list(remark, things)
 
 
-def _class_table(images: Sequence["LabelledImage"]) -> str:
+def _class_table(images: Sequence[LabelledImage]) -> str:
     boxes = Counter(name for image in images for name in image.names)
     usable = Counter(name for image in images for _, name in image.usable())
     shown_in = Counter(name for image in images for name in set(image.names))

@@ -32,7 +32,7 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def listen(args: Namespace, or_any_port: bool = False) -> "Listener":
+def listen(args: Namespace, or_any_port: bool = False) -> Listener:
     """With `or_any_port`, a free port stands in for the usual one if that is in use."""
     from kfsod.serve.hosting import Listener
 

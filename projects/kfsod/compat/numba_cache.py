@@ -40,6 +40,6 @@ def _writable(locate: Callable[[], Path]) -> Path | None:
             return None
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         return None
     return folder

@@ -59,7 +59,7 @@ class Classes:
     @classmethod
     def from_examples(
         cls, images: Sequence[ExampleImage], scale: WorkingScale | None, threshold: float
-    ) -> "Classes":
+    ) -> Classes:
         present = count_boxes(image.record for image in images)
         names = tuple(sorted(present, key=lambda name: (is_negative(name), name)))
         sides = defaultdict(list)
@@ -79,7 +79,7 @@ class Classes:
         )
 
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "Classes":
+    def from_dict(cls, fields: dict[str, Any]) -> Classes:
         """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
         own = {key: _as_tuples(value) for key, value in fields.items()}
         own["scale"] = fields["scale"] and WorkingScale(**fields["scale"])

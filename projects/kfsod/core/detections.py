@@ -23,11 +23,11 @@ class Detections:
     outlines: tuple[np.ndarray, ...] | None = None
 
     @classmethod
-    def empty(cls) -> "Detections":
+    def empty(cls) -> Detections:
         return cls(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64))
 
     @classmethod
-    def join(cls, parts: Iterable["Detections"]) -> "Detections":
+    def join(cls, parts: Iterable[Detections]) -> Detections:
         """All the boxes of `parts`, without their outlines."""
         parts = [cls.empty(), *parts]
         return cls(
@@ -39,12 +39,12 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Detections":
+    def __getitem__(self, rows: np.ndarray | slice) -> Detections:
         """Some of the boxes, by a mask, by indices or by a slice."""
         outlines = self.outlines
         if outlines is not None:
             outlines = tuple(outlines[row] for row in np.arange(len(self))[rows])
         return Detections(self.boxes[rows], self.scores[rows], self.labels[rows], outlines)
 
-    def best_first(self) -> "Detections":
+    def best_first(self) -> Detections:
         return self[np.argsort(-self.scores, kind="stable")]

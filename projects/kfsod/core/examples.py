@@ -64,7 +64,7 @@ class ExampleImage:
     def pixels(self) -> np.ndarray:
         return np.asarray(cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_COLOR))
 
-    def relabelled(self, photo: LabelledImage) -> "ExampleImage":
+    def relabelled(self, photo: LabelledImage) -> ExampleImage:
         """The same window, with those boxes of the whole `photo` that it shows."""
         part = reframe(photo, photo.boxes - self.origin * 2, self.record.size)
         return replace(self, record=part)

@@ -46,7 +46,7 @@ class LabelledImage:
         """Whether any program can open the image by its `path`."""
         return self.decode is None and self.path.is_file()
 
-    def select(self, indices: Sequence[int], complete: bool = False) -> "LabelledImage":
+    def select(self, indices: Sequence[int], complete: bool = False) -> LabelledImage:
         """The same image with only some of its boxes."""
         rows = list(indices)
         names = tuple(self.names[row] for row in rows)
@@ -54,7 +54,7 @@ class LabelledImage:
             self, boxes=self.boxes[rows], names=names, ignored=self.ignored[rows], complete=complete
         )
 
-    def only(self, classes: Collection[str]) -> "LabelledImage":
+    def only(self, classes: Collection[str]) -> LabelledImage:
         """The same image with only the boxes of `classes`."""
         rows = [row for row, name in enumerate(self.names) if name in classes]
         return self if len(rows) == len(self.names) else self.select(rows, self.complete)

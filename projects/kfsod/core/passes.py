@@ -74,7 +74,7 @@ class Passes:
         self.heat = HeatMap(self.size)
         self._predictions: dict[Tile, Prediction] = {}
 
-    def mirrored(self) -> "Passes":
+    def mirrored(self) -> Passes:
         """New passes over the same image, with left and right exchanged."""
         image = self.image[:, ::-1]
         return Passes(self.predictor, self.classes, image, self.progress, self.batch_size)

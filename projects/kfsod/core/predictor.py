@@ -45,7 +45,7 @@ class Prediction(NamedTuple):
         labels: np.ndarray,
         naming: np.ndarray,
         heat: np.ndarray,
-    ) -> "Prediction":
+    ) -> Prediction:
         """From a model's raw output, whose boxes may reach beyond `tile`."""
         height, width, _ = tile.shape
         boxes = boxes.clip(0, np.array([width, height] * 2, np.float32))

@@ -1,11 +1,8 @@
 """Telling a caller how far long work has come, which also lets it cancel that work."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from tqdm import tqdm
-
-T = TypeVar("T")
 
 #: Called with a stage's name, its finished steps and all its steps. What it raises ends the work.
 Progress = Callable[[str, int, int], None]
@@ -34,7 +31,7 @@ class ProgressBars:
             self._bars.pop(stage).close()
 
 
-def tracked(items: Iterable[T], stage: str, total: int, progress: Progress) -> Iterator[T]:
+def tracked[T](items: Iterable[T], stage: str, total: int, progress: Progress) -> Iterator[T]:
     """Yield `items`, of which there are about `total`, and report before each and at the end."""
     for done, item in enumerate(items):
         progress(stage, min(done, total - 1), total)

@@ -47,7 +47,7 @@ class WorkingScale:
     @classmethod
     def from_examples(
         cls, images: Sequence[ExampleImage], cells: float | None = None
-    ) -> "WorkingScale":
+    ) -> WorkingScale:
         """The scale that suits `images`, or the one with the given `cells`."""
         objects = [
             (image, image.record.boxes[row])

@@ -32,6 +32,6 @@ class LearningSettings:
         if self.cells is not None and not _FEWEST_CELLS <= self.cells <= _MOST_CELLS:
             raise InputError(f"cells is {self.cells}; use {_FEWEST_CELLS} to {_MOST_CELLS}")
 
-    def updated(self, **choices: Any) -> "LearningSettings":
+    def updated(self, **choices: Any) -> LearningSettings:
         """These settings, with each of `choices` that is not None in place of its own."""
         return replace(self, **{key: value for key, value in choices.items() if value is not None})

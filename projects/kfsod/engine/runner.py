@@ -64,7 +64,7 @@ class FewShotRunner(Runner):
     _load_from: str | None
 
     @classmethod
-    def from_cfg(cls, cfg: Config) -> "FewShotRunner":
+    def from_cfg(cls, cfg: Config) -> FewShotRunner:
         cfg = cfg.copy()
         start_processes(cfg)
         scale_to_batch(cfg)

@@ -30,7 +30,7 @@ class Counting(NamedTuple):
     best_f1: float
 
     @classmethod
-    def of(cls, results: Sequence[ImageResult], thresholds: Sequence[float]) -> "Counting":
+    def of(cls, results: Sequence[ImageResult], thresholds: Sequence[float]) -> Counting:
         """Given each label's threshold."""
         right, scores, shown, miscounted = [], [], [], 0
         for result in results:

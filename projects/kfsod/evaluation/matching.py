@@ -29,7 +29,7 @@ class ImageResult:
         return self.scores >= np.take(thresholds, self.labels)
 
     @classmethod
-    def from_sample(cls, sample: Mapping[str, Any]) -> "ImageResult":
+    def from_sample(cls, sample: Mapping[str, Any]) -> ImageResult:
         """From a data sample in the dict form that MMEngine gives to metrics."""
         found = {key: value.cpu().numpy() for key, value in sample["pred_instances"].items()}
         order = np.argsort(-found["scores"], kind="stable")

@@ -36,7 +36,7 @@ class Report:
     @classmethod
     def of(
         cls, results: Sequence[ImageResult], names: Sequence[str], thresholds: Sequence[float]
-    ) -> "Report":
+    ) -> Report:
         ap, counts = coco_class_ap(results, len(names)), diagnose(results, thresholds)
         curves = class_curves(results, 0.5)
         ap["BEP"] = {label: curve.break_even() for label, curve in curves.items()}

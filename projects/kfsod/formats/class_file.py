@@ -60,7 +60,7 @@ class BaseModel:
     weights: str = ""
     backbone: str | None = ""
 
-    def is_same(self, other: "BaseModel") -> bool:
+    def is_same(self, other: BaseModel) -> bool:
         """Whether classes learnt from this model work under `other`."""
         return self.weights == other.weights and self.backbone in (None, other.backbone)
 
@@ -110,7 +110,7 @@ class LearntClasses:
             partial.write_bytes(save(arrays, metadata))
 
     @classmethod
-    def load(cls, file: Path) -> "LearntClasses":
+    def load(cls, file: Path) -> LearntClasses:
         """Read a class file. It holds only arrays and JSON, so no code in it can run."""
         if not file.is_file():
             raise InputError(f"{file}: no such file")

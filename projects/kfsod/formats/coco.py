@@ -92,7 +92,7 @@ def _corners(annotation: dict) -> Sequence[float]:
         return bounds([xy for one in polygons for xy in zip(one[::2], one[1::2], strict=True)])
     try:
         x, y, width, height = map(float, annotation["bbox"])
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         box, image = json.dumps(annotation["bbox"]), annotation["image_id"]
         raise ValueError(f"the bbox {box} of image {image} is not [x, y, width, height]") from None
     return x, y, x + width, y + height

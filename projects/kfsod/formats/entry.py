@@ -158,7 +158,7 @@ def as_number(value: Any) -> float:
     """A number from a label file, where it may be text."""
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{json.dumps(value, ensure_ascii=False)} is not a number") from None
 
 

@@ -289,7 +289,7 @@ def _split(reference: str) -> tuple[str, str]:
 
 
 def _shared(first: Iterable[str], second: Iterable[str]) -> int:
-    return sum(takewhile(bool, map(eq, first, second)))
+    return sum(takewhile(bool, map(eq, first, second, strict=False)))
 
 
 def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:

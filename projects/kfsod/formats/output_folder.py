@@ -77,7 +77,7 @@ class OutputFolder:
             self.close()
             raise
 
-    def __enter__(self) -> "OutputFolder":
+    def __enter__(self) -> OutputFolder:
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -74,7 +74,7 @@ class VideoReader:
         self._duration = (self._file.duration or 0) / self._av.time_base
         self.length = self._stream.frames or round(self._duration * self.rate)
 
-    def __enter__(self) -> "VideoReader":
+    def __enter__(self) -> VideoReader:
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -135,7 +135,7 @@ class VideoReader:
                     if picture.is_corrupt and last is not None:
                         raise EOFError
                     yield (last := picture)
-        except (self._av.FFmpegError, EOFError):
+        except self._av.FFmpegError, EOFError:
             for picture in decoder.decode(None):  # The good frames that it still holds.
                 if picture.is_corrupt or not self._follows(picture, last):
                     break

@@ -59,7 +59,7 @@ class Recipe:
     looks: list[tuple[float, bool]]
 
     @classmethod
-    def from_config(cls, tuning: ConfigDict, effort: Effort) -> "Recipe":
+    def from_config(cls, tuning: ConfigDict, effort: Effort) -> Recipe:
         """`tuning`, with the changes that its ``efforts`` list for `effort`."""
         merged = Config(tuning.to_dict())
         merged.merge_from_dict(tuning.efforts[effort])
@@ -73,7 +73,7 @@ class Recipe:
                 raise InputError(f"the config's `tuning` {problem} {', '.join(sorted(keys))}")
         return cls(**settings)
 
-    def for_crops(self) -> "Recipe":
+    def for_crops(self) -> Recipe:
         """This recipe, for examples that are all crops.
 
         Their views stand on made-up ground, which misleads whatever is fitted to it. So the heads

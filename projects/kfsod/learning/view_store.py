@@ -48,7 +48,7 @@ class ViewStore:
                 self._filed[view.record.path] = self._file.tell(), tokens.shape
                 self._file.write(tokens.cpu().contiguous().view(torch.uint8).numpy().data)
 
-    def __enter__(self) -> "ViewStore":
+    def __enter__(self) -> ViewStore:
         return self
 
     def __exit__(self, *error: object) -> None:

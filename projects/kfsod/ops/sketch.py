@@ -28,7 +28,7 @@ class ChannelMatrices:
     signs: Tensor
 
     @classmethod
-    def dense(cls, matrices: Tensor) -> "ChannelMatrices":
+    def dense(cls, matrices: Tensor) -> ChannelMatrices:
         """Wrap plain matrices of shape (R, D, D)."""
         size = matrices.size(1)
         return cls(matrices, torch.arange(size, device=matrices.device), matrices.new_ones(size))
@@ -38,14 +38,14 @@ class ChannelMatrices:
         """The channels that share each row, shape (G,)."""
         return self._per_row(self.signs.abs())
 
-    def with_entries(self, entries: Tensor) -> "ChannelMatrices":
+    def with_entries(self, entries: Tensor) -> ChannelMatrices:
         return replace(self, entries=entries)
 
     def row_sums(self) -> Tensor:
         """``K 1``, shape (R, D)."""
         return (self.entries @ self._per_row(self.signs))[:, self.rows] * self.signs
 
-    def unsigned(self) -> "ChannelMatrices":
+    def unsigned(self) -> ChannelMatrices:
         """The same matrices with every s_i = 1, ready for an element-wise function."""
         negative = self.signs < 0
         if not negative.any():

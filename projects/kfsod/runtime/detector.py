@@ -79,7 +79,7 @@ class Detector(ABC):
         heat_maps: bool = False,
         return_vis: bool = False,
         progress: Progress | None = None,
-    ) -> Generator[Result, None, None]:
+    ) -> Generator[Result]:
         """Yield a result for each image and frame as it is finished, and keep none in memory.
 
         Args:
@@ -124,7 +124,7 @@ class Detector(ABC):
         labelled_set: str | Path,
         score_thr: float | None = None,
         images: str | Path | None = None,
-    ) -> "Report":
+    ) -> Report:
         """Score the learnt classes on a label file, or on the test part of an exported folder.
 
         Args:

@@ -96,7 +96,7 @@ class JobReader:
             files = [item for item in inputs if isinstance(item, Path)]
             self._sources = dict(zip(files, self._output.plan(files, self._search), strict=True))
 
-    def jobs(self, inputs: Iterable[ImageInput]) -> Generator[Job, None, None]:
+    def jobs(self, inputs: Iterable[ImageInput]) -> Generator[Job]:
         for index, item in enumerate(inputs):
             job = Job(index, item if isinstance(item, Path) else None)
             if job.file and job.file not in self._sources:

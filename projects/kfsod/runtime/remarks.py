@@ -17,7 +17,7 @@ class Remarks:
         self._counts: Counter[str] = Counter()
         self._latest: dict[str, str] = {}
 
-    def __enter__(self) -> "Remarks":
+    def __enter__(self) -> Remarks:
         return self
 
     def __exit__(self, *error: object) -> None:

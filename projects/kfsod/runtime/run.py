@@ -58,7 +58,7 @@ class Run:
         self._output, self._progress = output, progress
         self._remarks, self._writer = Remarks(), OneBehind()
 
-    def results(self, inputs: Iterable[ImageInput]) -> Generator[Result, None, None]:
+    def results(self, inputs: Iterable[ImageInput]) -> Generator[Result]:
         """Of a list, the next input is read during a search. Others may be live, and are not."""
         reader = JobReader(self._options, self._output, self._search)
         jobs, total = reader.jobs(inputs), 0
@@ -84,9 +84,7 @@ class Run:
         if total:
             self._progress("Detecting", total, total)
 
-    def _searched(
-        self, jobs: Iterable[Job], total: int
-    ) -> Generator[tuple[Job, Findings | None], None, None]:
+    def _searched(self, jobs: Iterable[Job], total: int) -> Generator[tuple[Job, Findings | None]]:
         def search(job: Job, progress: Progress = no_progress) -> tuple[Job, Findings | None]:
             if job.pixels is None or not job.needs_search:
                 return job, None

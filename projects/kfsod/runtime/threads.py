@@ -4,15 +4,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import TypeVar
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 
-def one_ahead(
-    items: Generator[T, None, None], is_large: Callable[[T], bool]
-) -> Generator[T, None, None]:
+def one_ahead[T](items: Generator[T], is_large: Callable[[T], bool]) -> Generator[T]:
     """Yield `items`, while a thread makes the next one unless this one `is_large`."""
     with closing(items), ThreadPoolExecutor(1, "kfsod-read") as thread:
         coming = thread.submit(next, items, None)
@@ -25,9 +19,7 @@ def one_ahead(
                 yield item
 
 
-def several_at_once(
-    work: Callable[[T], U], items: Iterable[T], count: int
-) -> Generator[U, None, None]:
+def several_at_once[T, U](work: Callable[[T], U], items: Iterable[T], count: int) -> Generator[U]:
     """As `map`, with up to `count` items being worked on."""
     running: deque[Future[U]] = deque()
     with ThreadPoolExecutor(count, "kfsod-search") as threads:
@@ -46,7 +38,7 @@ class OneBehind:
         self._thread = ThreadPoolExecutor(1, "kfsod-write")
         self._running: Future[None] | None = None
 
-    def __enter__(self) -> "OneBehind":
+    def __enter__(self) -> OneBehind:
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -102,7 +102,7 @@ def endpoint_app(
         async with turns.turn(request):
             try:
                 content = await asyncio.wait_for(_uploaded(request), _UPLOAD_SECONDS)
-            except asyncio.TimeoutError as error:
+            except TimeoutError as error:
                 raise HTTPException(408, _REFUSALS[408]["description"]) from error
             threshold = default_thr if score_thr is None else score_thr
             return await turns.run(_answer, detector, content, threshold)

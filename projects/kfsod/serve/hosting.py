@@ -65,7 +65,7 @@ class Listener:
     token: str | None
 
     @classmethod
-    def open(cls, host: str, port: int, token: str | None, or_any_port: bool = False) -> "Listener":
+    def open(cls, host: str, port: int, token: str | None, or_any_port: bool = False) -> Listener:
         """Listen. On any address but this computer's own, a token is made if none is given."""
         if token is not None and (len(token) < _SHORTEST_TOKEN or not token.isascii()):
             raise InputError(f"a token needs at least {_SHORTEST_TOKEN} characters, all ASCII")

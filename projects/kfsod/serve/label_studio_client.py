@@ -78,7 +78,7 @@ def _origin(url: str) -> tuple[str, str, int] | None:
     try:
         parts = urlsplit(url)
         port = parts.port or _USUAL_PORTS[parts.scheme]
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         return None
     return (parts.scheme, parts.hostname, port) if parts.hostname else None
 

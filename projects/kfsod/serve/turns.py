@@ -4,11 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import HTTPException, Request
-
-T = TypeVar("T")
 
 #: Any more requests than this are told that the server is busy.
 MAX_WAITING = 64
@@ -43,5 +41,5 @@ class Turns:
         finally:
             self._present -= 1
 
-    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def run[T](self, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.wrap_future(self._threads.submit(work, *arguments))

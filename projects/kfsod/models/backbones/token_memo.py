@@ -15,7 +15,7 @@ class TokenMemo:
         self._room, self._lock = megabytes * 1e6, threading.Lock()
         self._tokens: OrderedDict[tuple, Tensor] = OrderedDict()
 
-    def __deepcopy__(self, memo: dict) -> "TokenMemo":
+    def __deepcopy__(self, memo: dict) -> TokenMemo:
         return self  # Copies of a model have the same frozen backbone.
 
     def get(self, backbone: str, image: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:

@@ -23,7 +23,7 @@ class Embedding(NamedTuple):
     local: Tensor
     patch: Tensor
 
-    def select(self, rows: Tensor) -> "Embedding":
+    def select(self, rows: Tensor) -> Embedding:
         return Embedding(*(field[rows] for field in self))
 
 

@@ -53,7 +53,7 @@ class Learners:
         self._model = self._model or stored.base.name
         self.settings = stored.settings.updated(**self._choices)
 
-    def learn(self, examples: Sequence[ExampleImage], progress: Progress) -> "FewShotInferencer":
+    def learn(self, examples: Sequence[ExampleImage], progress: Progress) -> FewShotInferencer:
         """As `kfsod learn` does."""
         inferencer = self._new(at_once=False)
         inferencer.learn(examples, mirror=self.settings.mirror, progress=progress)
@@ -63,8 +63,8 @@ class Learners:
         self,
         examples: Sequence[ExampleImage],
         progress: Progress,
-        start: "FewShotInferencer | None" = None,
-    ) -> "FewShotInferencer":
+        start: FewShotInferencer | None = None,
+    ) -> FewShotInferencer:
         """At the quick effort with no tuning step, on top of the weights of `start` if given."""
         inferencer = self._new(at_once=True)
         if start:
@@ -72,19 +72,19 @@ class Learners:
         inferencer.learn(examples, mirror=self.settings.mirror, progress=progress)
         return inferencer
 
-    def load(self, class_file: Path, progress: Progress) -> "FewShotInferencer":
+    def load(self, class_file: Path, progress: Progress) -> FewShotInferencer:
         inferencer = self._new(at_once=False)
         inferencer.load(class_file, progress)
         return inferencer
 
-    def _new(self, at_once: bool) -> "FewShotInferencer":
+    def _new(self, at_once: bool) -> FewShotInferencer:
         """An inferencer with no classes. Those of one kind share their untuned model."""
         with self._loading:
             if at_once not in self._blanks:
                 self._blanks[at_once] = self._open(at_once)
         return copy(self._blanks[at_once])
 
-    def _open(self, at_once: bool) -> "FewShotInferencer":
+    def _open(self, at_once: bool) -> FewShotInferencer:
         from kfsod.apis import FewShotInferencer
         from kfsod.models.backbones.token_memo import TokenMemo
 

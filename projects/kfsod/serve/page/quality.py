@@ -62,7 +62,7 @@ def set_aside(labels: Labels, examples: Counter[str]) -> list[str]:
     return list(aside) if _is_enough(aside.values()) else []
 
 
-def judge(labels: Labels, models: Models, photos: Photos, progress: Progress) -> "Judgement | None":
+def judge(labels: Labels, models: Models, photos: Photos, progress: Progress) -> Judgement | None:
     """Judge the model in use. None until there is enough to judge by.
 
     The quick model learns from all photos, so a twin stands in for it that has gone without some.

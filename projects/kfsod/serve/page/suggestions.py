@@ -60,11 +60,11 @@ class Model:
         serial: Higher for a later model.
     """
 
-    detector: "FewShotInferencer"
+    detector: FewShotInferencer
     lesson: Lesson
     class_ids: dict[str, str]
     is_tuned: bool
-    start: "Model | None" = None
+    start: Model | None = None
     serial: int = field(default_factory=count().__next__)
 
     @cached_property

@@ -43,7 +43,7 @@ class Workspace:
         exporter = Exporter(self.store.folder, self.photos)
         self.background = Background(self.store, self.models, self.assistant, exporter, start)
 
-    def __enter__(self) -> "Workspace":
+    def __enter__(self) -> Workspace:
         return self
 
     def start(self) -> None:
