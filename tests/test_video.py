@@ -143,10 +143,11 @@ def test_searching_a_video_again_replaces_its_frames(tmp_path):
 
 
 def test_streaming_keeps_nothing_of_earlier_frames(tmp_path):
-    blocks = {}
-    video = clip(tmp_path / "a.mp4", 501)
+    blocks = []
+    video = clip(tmp_path / "a.mp4", 801)
     for number, _ in enumerate(StandIn().stream(video, out_dir=tmp_path / "out")):
-        if number in (200, 500):
+        if number % 200 == 0:
             gc.collect()
-            blocks[number] = sys.getallocatedblocks()
-    assert blocks[500] - blocks[200] < 3 * 300
+            blocks.append(sys.getallocatedblocks())
+    # Caches grow in bursts, but one kept object a frame would show in every stretch.
+    assert np.diff(blocks).min() < 200
