@@ -1,5 +1,6 @@
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -27,12 +28,15 @@ def test_an_episode_has_one_present_class_and_examples_from_other_images(seed, w
     assert all(image is not query for image, _ in examples)
 
 
-def test_a_scarce_class_uses_what_exists_and_is_listed():
+def test_a_scarce_class_uses_what_exists_and_training_says_so_once(caplog):
     images = [toy.record(Path("only"), ["rare", "rare"], ignored=[False, True])]
     drawer = EpisodeDrawer(images, ways=2, shots=5)
     for seed in range(3):
         assert drawer.draw(np.random.default_rng(seed)) == (("rare",), [(images[0], 0)], images)
-    assert drawer.scarce == ["rare"]
+    assert drawer.scarce == ["rare"] and not caplog.text
+    benchmark = SimpleNamespace(classes=lambda group: ("rare",), train_sets=[images], root="data")
+    EpisodeDataset(benchmark, [], [], ways=2, shots=5)
+    assert caplog.text.count("rare") == 1
 
 
 def test_base_training_never_sees_a_novel_box(tmp_path):

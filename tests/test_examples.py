@@ -28,8 +28,7 @@ PLAN = ViewPlan(9000, 8, 50, (16, 22, 30), 0.15, (-0.5, 0.4), 0.3, 0.2, 0.5)
 def test_views_carry_their_boxes_through_every_augmentation(seed, side, box):
     images = examples((side, 280), [(30, 10, 30 + box, 10 + box * 2 // 3)])
     scale, rng = WorkingScale.from_examples(images), np.random.default_rng(seed)
-    drawn = chain.from_iterable(ViewDrawer(images, scale, PLAN, 14, True, rng))
-    views = [(view, pixels) for view, pixels in drawn if not view.crowded]
+    views = list(chain.from_iterable(ViewDrawer(images, scale, PLAN, 14, True, rng)))
     assert sum(view.plain for view, _ in views) == 1
     for view, pixels in views:
         if view.record.usable():

@@ -47,7 +47,7 @@ def cell_gram(terms: Tensor, cells: Tensor, method: Method = "auto") -> Tensor:
         method: As in `integral_roi_gram`.
     """
     cells, channels = cells.cpu(), terms.size(4)
-    if not (terms.is_cpu or terms.requires_grad):  # On a GPU, launches cost more than the sums.
+    if not (terms.is_cpu or terms.requires_grad):  # One launch then serves all images.
         terms, cells = as_one_image(terms, cells)
     routes = list(plan_routes(terms, cells, method))
     if terms.is_cpu and channels % SIDE:  # The sweep works in whole tiles.
